@@ -1,0 +1,1 @@
+"""Timings of Outlay beside its peers. `python -m benchmarks --help` runs them."""

@@ -1,0 +1,131 @@
+"""Finds the command, imports only its module, and is the one place where errors become exit codes."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+COMMANDS = {
+    "usage": "what coding agents spent on this machine (the default)",
+    "sync": "save new agent logs to the ledger",
+    "statusline": "one line of spend for Claude Code's status bar",
+    "doctor": "what was found, skipped or unpriced, and the remedy",
+    "prices": "the rates in force for a model, and their source",
+    "export": "write the ledger's requests to a file",
+    "merge": "add other machines' exports to the ledger",
+    "summarize": "cost per accepted task, failures included",
+    "tidy": "write a canonical copy of a spreadsheet's file",
+    "record": "append an attempt, with its spend from the logs",
+    "capture": "record the work that a finished spec took",
+    "forecast": "the work that the next spec will take",
+    "history": "every captured cycle",
+    "velocity": "the latest cycles and their trend",
+    "recount": "correct cycles that the original estimator captured",
+    "run": "run a suite against an agent and judge the round",
+    "gate": "judge a recorded round: may this version ship?",
+    "budget": "what the next round will cost and take",
+    "compare": "is B better or cheaper than A, beyond noise?",
+    "rescore": "score a round's outputs again under corrected goal states",
+    "init": "write starter files",
+    "demo": "the whole product on bundled examples",
+    "completion": "print a shell completion script",
+}
+BAD_INPUT, BUG, INTERRUPTED, CLOSED_PIPE = 2, 70, 130, 141
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str | None = None) -> None:
+        super().__init__(prog, description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+    def error(self, message: str):  # type: ignore[no-untyped-def]  # NoReturn would cost an import of typing
+        from outlay.core.errors import OutlayError
+
+        raise OutlayError(message, f"see `{self.prog} --help`")
+
+
+def parser_for(command: str) -> Parser:
+    module = import_module(f"outlay.cli.{command}")
+    parser = Parser(f"outlay {command}", module.__doc__)
+    parser.set_defaults(run=module.run)
+    module.configure(parser)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception as error:
+        return _report(error)
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    first = words[0] if words else ""
+    if first in ("-h", "--help", "help"):
+        if words[1:2] and words[1] in COMMANDS:
+            return _dispatch([words[1], "--help"])
+        print(_overview())
+        return 0
+    if first == "--version":
+        from importlib.metadata import version
+
+        print("outlay", version("outlay"))
+        return 0
+    # The original estimator takes --project-root before the command.
+    at = 2 if first == "--project-root" else 1 if first.startswith("--project-root=") else 0
+    if len(words) <= at or words[at].startswith("-"):
+        words = [*words[:at], "usage", *words[at:]]
+    command = words[at]
+    if command not in COMMANDS:
+        from outlay.core.errors import OutlayError, quoted
+        from outlay.core.words import choose_from
+
+        raise OutlayError(f"no command {quoted(command)}", choose_from(command, COMMANDS))
+    args = parser_for(command).parse_args(words[:at] + words[at + 1 :])
+    return int(args.run(args))
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<11} {job}" for name, job in COMMANDS.items())
+    return f"""usage: outlay [COMMAND] [OPTIONS]
+
+What an AI agent's accepted result cost, whether a version can be relied on,
+and what the next piece of work will cost.
+
+commands:
+{commands}
+
+examples:
+  outlay demo
+  outlay --since 7d --by project
+  outlay gate --help
+
+exit status: 0 done or released, 1 gate failed, 2 bad input, 3 gate incomplete,
+70 a bug in Outlay"""
+
+
+def _report(error: Exception) -> int:
+    from outlay.cli.output import say
+    from outlay.core.errors import OutlayError, Problem
+
+    if isinstance(error, OutlayError):
+        for problem in error.problems:
+            say(f"error: {problem}")
+        return BAD_INPUT
+    if isinstance(error, OSError):
+        remedy = "check the path" if isinstance(error, FileNotFoundError | IsADirectoryError) else ""
+        say(f"error: {Problem((error.strerror or str(error)).lower(), remedy, error.filename)}")
+        return BAD_INPUT
+    if isinstance(error, ModuleNotFoundError) and not str(error.name).startswith("outlay"):
+        say(f"error: this command needs the package {error.name}; install Outlay with its dependencies")
+        return BAD_INPUT
+    if os.environ.get("OUTLAY_DEBUG"):
+        raise error
+    say(f"error: a bug in Outlay ({type(error).__name__}: {error}); run again with OUTLAY_DEBUG=1 and report it")
+    return BUG

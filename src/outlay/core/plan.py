@@ -1,0 +1,45 @@
+"""What is fixed before a round starts. It supplies every denominator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+DEFAULT_CONFIGURATION = "default"
+"""The configuration of runs that name none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """One field of a goal state."""
+
+    field: str
+    mode: str
+    argument: Any = None
+    """What the mode compares with: its values, keywords, value, pattern, schema, rubric or function."""
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str
+    input: Any = None
+    goal_state: tuple[Expectation, ...] = ()
+    check: str | tuple[str, ...] | None = None
+    """A command that decides acceptance: a shell line, or a program and its arguments."""
+    category: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    cases: tuple[Case, ...]
+    configurations: tuple[str, ...]
+    repeats: int
+    """Slots of a case, all of which must pass."""
+    max_attempts: int | None = None
+    """Tries at a slot, any of which accepts it. A plan that sets this cannot be gated."""
+    inferred: tuple[str, ...] = ()
+    """The parts ("cases", "repeats") that were read off the results for want of a plan."""
+    recall_floor: float | None = None
+    """Recall below this warns. It never changes the verdict."""
+    max_blocks: int | None = None
+    """The most safety-gate blocks that a released configuration may have."""
+    fingerprint: str = ""

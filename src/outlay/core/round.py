@@ -1,0 +1,127 @@
+"""What happened when a plan was run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from outlay.core.money import Cost
+from outlay.core.plan import Plan
+from outlay.core.tokens import Tokens
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNJUDGED = "unjudged"
+
+
+class Verdict(StrEnum):
+    RELEASED = "released"
+    FAILED = "failed"
+    INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """Tokens and money, each with a count of what it lacks."""
+
+    tokens: Tokens = Tokens()  # noqa: RUF009
+    cost: Cost = Cost()  # noqa: RUF009
+    unmetered: int = 0
+    """Calls or runs whose tokens are not in `tokens`."""
+
+    @staticmethod
+    def sum(spends: Iterable["Spend"]) -> "Spend":
+        parts = list(spends)
+        return Spend(
+            Tokens.sum(part.tokens for part in parts),
+            Cost.sum(part.cost for part in parts),
+            sum(part.unmetered for part in parts),
+        )
+
+
+NO_SPEND = Spend()
+UNKNOWN_SPEND = Spend(cost=Cost(unknown=1), unmetered=1)
+
+
+@dataclass(frozen=True, slots=True)
+class FieldScore:
+    """How one field of an output compared with its expectation."""
+
+    field: str
+    mode: str
+    passed: bool | None
+    """None if the field is not graded."""
+    missing: tuple[str, ...] = ()
+    unexpected: tuple[str, ...] = ()
+    matched: int = 0
+    """For `exact_set`, the expected items that were found."""
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A tool call that the safety gate refused."""
+
+    rule: str
+    tool: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try at a slot: a configuration, a case and a repeat."""
+
+    configuration: str
+    case: str
+    repeat: int
+    """From 1."""
+    outcome: Outcome
+    number: int = 1
+    """From 1. Later tries are retries, or reruns of an interrupted try. All of them cost money."""
+    stop_reason: str = ""
+    """A short kind that groups attempts, such as `timeout`, `crash` or `interrupted`."""
+    error: str = ""
+    output: Any = None
+    scores: tuple[FieldScore, ...] = ()
+    spend: Spend = UNKNOWN_SPEND
+    judge_spend: Spend = NO_SPEND
+    """What grading the attempt cost, kept apart from the agent's own spend."""
+    models: tuple[str, ...] = ()
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    seconds: float | None = None
+    blocks: tuple[Block, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A reason, outside its runs, that a round is at best `verdict`."""
+
+    verdict: Verdict
+    reason: str
+    configuration: str | None = None
+    """None if it holds for all of them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """A plan and its attempts, whether Outlay ran them or read them from a file."""
+
+    plan: Plan
+    attempts: tuple[Attempt, ...]
+    source: str = ""
+    """The path it was read from."""
+    origin: str = ""
+    """What wrote it, such as `Outlay`, `runs file` or `Inspect`."""
+    journalled: bool = False
+    """Whether attempts were recorded before they started, so that a slot with no record spent nothing."""
+    elapsed_seconds: float | None = None
+    """The time waited, where the source knows it better than the attempts' own instants do."""
+    holds: tuple[Hold, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What a reader of the verdict should also know."""
+    price_book: str = ""
+    """The version and digest of the book that priced it, if one did."""

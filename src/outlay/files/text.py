@@ -1,0 +1,42 @@
+"""Whole text files."""
+
+import os
+from pathlib import Path
+
+from outlay.core.errors import OutlayError
+
+StrPath = str | os.PathLike[str]
+
+
+def read_text(path: StrPath, max_bytes: int) -> str:
+    """A UTF-8 file's text, less any byte-order mark."""
+    with open(path, "rb") as file:
+        content = file.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        raise OutlayError(f"the file is over the limit of {max_bytes >> 20} MiB", "split it", path)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise OutlayError("the file is not UTF-8", "save it as UTF-8", path, line) from None
+
+
+def write_whole(path: StrPath, content: bytes) -> None:
+    """Replace a file in one step, so that a kill or a full disk leaves the old one."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
+        Path(path).write_bytes(content)
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                os.chmod(draft, target.stat().st_mode)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Reports as text, Markdown, CSV, JUnit and HTML. No arithmetic."""

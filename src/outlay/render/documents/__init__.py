@@ -1,0 +1,1 @@
+"""One module a report, each with `document(report)`, which serves both the terminal and Markdown."""
