@@ -1,0 +1,63 @@
+"""What the agents' logs record: billed requests, and the moments at which a person typed a prompt."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from outlay.core.money import Cost
+from outlay.core.tokens import Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One billed model response."""
+
+    id: str
+    """Made from the log's contents alone, so it is the same on every machine and after any rebuild."""
+    at: datetime
+    """In UTC."""
+    agent: str
+    session: str
+    """A subagent's requests carry the session that started it."""
+    model: str
+    """As logged; empty if the log does not say."""
+    tokens: Tokens
+    cost: Cost = field(default_factory=lambda: Cost(unknown=1))
+    """At list price."""
+    project: str = ""
+    """The repository's name."""
+    repository: str = ""
+    """Its main folder, with worktrees and subfolders folded in. Empty for a request merged from another machine."""
+    cwd: str = ""
+    branch: str = ""
+    provider: str = ""
+    tier: str = "standard"
+    region: str = ""
+    searches: int = 0
+    source: str = ""
+    """The label of the export that it was merged from; empty for this machine's own."""
+    line_id: str = ""
+    """Claude Code's `uuid` of the first transcript line that shows the response."""
+    subagent: bool = False
+    derived: bool = False
+    """Not one request, but the growth of a session's own total beyond its logged requests. Later scans may change it."""
+    incomplete: bool = False
+    """The log never got the final count, so the output is a lower bound."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
+            "at": self.at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "tokens": self.tokens.to_json(),
+            "cost": self.cost.to_json(),
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """When a person sent a prompt. Its text is never kept."""
+
+    id: str
+    at: datetime
+    agent: str
+    session: str
+    branch: str = ""
