@@ -1,0 +1,1 @@
+"""A loopback proxy that reads the usage of each model call as it passes."""

@@ -1,0 +1,76 @@
+"""What the meter tells its owner about a model call. No record holds a prompt, a reply or a key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Protocol
+
+from outlay.core.round import UNKNOWN_SPEND, Spend
+from outlay.core.tokens import Tokens
+
+if TYPE_CHECKING:
+    from outlay.pricing.book import PriceBook
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request that may be billed, before it is forwarded."""
+
+    id: int
+    """From 1, and unique within one meter."""
+    api: str
+    """`chat`, `responses`, `messages`, `gemini`, `embeddings` or `other`."""
+    model: str
+    """As requested. Empty if the request names none."""
+    started_at: datetime
+    request_bytes: int = 0
+    """The size of the decompressed request, which bounds the tokens of its text."""
+    max_output_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What one model used for a call."""
+
+    model: str
+    tokens: Tokens
+    tier: str = "standard"
+    region: str = ""
+    searches: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How a call ended. With no usage and nothing unknown, it is known to be free."""
+
+    usage: tuple[Usage, ...] = ()
+    """More than one where the vendor ran extra steps, such as an advisor or a compaction."""
+    unknown: str = ""
+    """Why the bill may be higher than `usage`, which is then a floor."""
+    status: int | None = None
+    """The upstream's HTTP status, if it answered."""
+
+    def spend(self, book: PriceBook, at: datetime) -> Spend:
+        """The call at list price."""
+        parts = [
+            Spend(
+                used.tokens,
+                book.price(used.model, used.tokens, at, tier=used.tier, region=used.region, searches=used.searches),
+            )
+            for used in self.usage
+        ]
+        if self.unknown:
+            # A floor with no price would make one call count as two unknowns.
+            parts = [Spend(part.tokens) if part.cost.unknown else part for part in parts] + [UNKNOWN_SPEND]
+        return Spend.sum(parts)
+
+
+class Account(Protocol):
+    """Whoever pays for the calls at an address: one attempt, or one judge's grading of it."""
+
+    async def admit(self, call: Call) -> str | None:
+        """Awaited before the call is forwarded. Return a reason to refuse it, or None to let it through."""
+
+    async def record(self, call: Call, reading: Reading) -> None:
+        """Awaited once for each admitted call, before the agent sees the end of the response."""

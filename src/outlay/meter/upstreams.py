@@ -1,0 +1,80 @@
+"""Where calls went before the meter stood in their way."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from outlay.core.errors import OutlayError
+
+VENDORS = {
+    "OPENAI_BASE_URL": "https://api.openai.com/v1",
+    "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+    "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
+}
+
+ALIASES = {
+    "OPENAI_API_BASE": "OPENAI_BASE_URL",
+    "ANTHROPIC_API_BASE": "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_API_URL": "ANTHROPIC_BASE_URL",
+}
+"""LangChain and LiteLLM read these too. Left alone, one would lead an agent past the meter."""
+
+_AUTHORITIES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+@dataclass(frozen=True, slots=True)
+class Upstream:
+    """A base URL, taken apart."""
+
+    origin: str
+    root: str
+    """The path that every forwarded call stays under."""
+    version: str
+    """A final `/v1` or the like. The meter's URL ends in it too, since some clients look for it or take it off."""
+    query: str = field(repr=False)
+    login: str = field(repr=False)
+    """`user:password`, or empty."""
+
+    @classmethod
+    def parse(cls, variable: str, url: str) -> Self:
+        try:
+            parts = urlsplit(url.strip())
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:  # the value may hold a password, so the message leaves it out
+            raise OutlayError(f"{variable} is not an http or https URL", "write it as https://HOST/PATH, or unset it")
+        login, _, host = parts.netloc.rpartition("@")
+        path = parts.path.rstrip("/")
+        root = re.sub(r"/v\d\w*$", "", path)
+        return cls(f"{parts.scheme}://{host}", root, path[len(root) :], parts.query, unquote(login))
+
+
+@dataclass(frozen=True, slots=True)
+class Upstreams:
+    """The upstream behind each base URL variable, and the way there."""
+
+    routes: Mapping[str, Upstream]
+    proxies: Mapping[str, str] = field(repr=False)
+    """By scheme, with `all` and `no`, as urllib has them."""
+    authorities: tuple[str, ...]
+    """Files of certificates to trust besides the usual ones."""
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str]) -> Self:
+        """Read the environment that the agent would have had: the caller's, under its configuration's `env`."""
+        named = {name: environment[name] for name in (*VENDORS, *ALIASES) if environment.get(name, "").strip()}
+        routes = {name: Upstream.parse(name, url) for name, url in named.items()}
+        for alias, name in ALIASES.items():
+            if alias in routes:
+                routes.setdefault(name, routes[alias])
+        for name, url in VENDORS.items():
+            routes.setdefault(name, Upstream.parse(name, url))
+        proxies = {
+            scheme: value
+            for scheme in ("http", "https", "all", "no")
+            if (value := environment.get(f"{scheme}_proxy", environment.get(f"{scheme.upper()}_PROXY")))
+        }
+        return cls(routes, proxies, tuple(environment[name] for name in _AUTHORITIES if environment.get(name)))
