@@ -1,0 +1,166 @@
+"""The stored form of a round: `plan.json`, and the lines of `journal.jsonl`. Instants are Unix seconds."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from outlay.core.round import FieldScore, Outcome
+from outlay.core.tokens import Tokens
+
+FORMAT = 1
+PLAN, JOURNAL, FILES = "plan.json", "journal.jsonl", "runs"
+
+
+class Stop(StrEnum):
+    """Why an attempt has no verdict. An agent can give other reasons through its channel."""
+
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    UNREADABLE = "unreadable"
+    GRADER = "grader_error"
+    UNSTARTED = "unstarted"
+    """The agent could not be launched, so it never saw the case. This halts the round."""
+    INTERRUPTED = "interrupted"
+    MAX_COST = "max_cost"
+    WORKER_LOST = "worker_lost"
+
+
+CUT_OFF = frozenset({Stop.UNSTARTED, Stop.INTERRUPTED, Stop.MAX_COST, Stop.WORKER_LOST})
+"""Endings that say nothing about the agent. They alone may be run again."""
+FAULTS = frozenset({Stop.CRASH, Stop.TIMEOUT, Stop.UNREADABLE})
+"""Endings that, like a failure, count against later rounds of the same version."""
+
+Slot = tuple[str, str, int]
+"""A configuration, a case and a repeat."""
+
+
+class Earlier(Struct, frozen=True):
+    """What went wrong first for one configuration in another round of the same fingerprint."""
+
+    round: str
+    path: str
+    configuration: str
+    what: str
+
+
+class FrozenPlan(Struct, frozen=True, kw_only=True):
+    outlay_round: int = FORMAT
+    id: str
+    kind: Literal["round", "pilot", "rescore"] = "round"
+    parent: str = ""
+    """The id of the round that was scored again."""
+    suite: str
+    """The suite file, relative to the round's folder."""
+    fingerprint: str
+    repeats: int
+    max_attempts: int | None
+    timeout_seconds: float
+    recall_floor: float | None
+    max_blocks: int | None
+    shard: tuple[int, int] | None = None
+    """Which of how many, from 1."""
+    earlier: tuple[Earlier, ...] = ()
+    explanation: str = ""
+    configurations: dict[str, dict[str, Any]]
+    judge: dict[str, Any] | None
+    files: dict[str, str]
+    """The SHA-256 of each of the agent's files."""
+    cases: list[dict[str, Any]]
+
+
+class Record(Struct, frozen=True, omit_defaults=True, gc=False, tag_field="event", tag=str.lower):
+    """One line of the journal."""
+
+
+class Opened(Record, frozen=True):
+    """A sitting begins: the first, or one that `--resume` started."""
+
+    at: float
+    earlier: tuple[Earlier, ...] = ()
+    """Those that the plan could not yet know of."""
+    explanation: str = ""
+
+
+class Started(Record, frozen=True):
+    """Written before the agent is launched."""
+
+    attempt: int
+    at: float
+    configuration: str
+    case: str
+    repeat: int
+    number: int
+
+
+class Called(Record, frozen=True):
+    """Written before a model call is forwarded. Until it is `Billed`, its cost is unknown."""
+
+    attempt: int
+    at: float
+    call: int
+    model: str
+    judge: bool = False
+
+
+class Used(Struct, frozen=True, omit_defaults=True):
+    model: str
+    tokens: Tokens
+    tier: str = "standard"
+    provider: str = ""
+    region: str = ""
+    searches: int = 0
+
+
+class Billed(Record, frozen=True):
+    attempt: int
+    at: float
+    call: int
+    usage: tuple[Used, ...] = ()
+    unknown: str = ""
+    """Why the bill may be higher than `usage`."""
+    status: int | None = None
+
+
+class Reported(Record, frozen=True):
+    """A call that the agent itself, or its logs, told of."""
+
+    attempt: int
+    at: float
+    usage: tuple[Used, ...] = ()
+    unknown: str = ""
+
+
+class Blocked(Record, frozen=True):
+    attempt: int
+    at: float
+    rule: str
+    tool: str
+    reason: str
+
+
+class Ended(Record, frozen=True):
+    """An attempt's verdict. One that is written ahead, in case of a kill, gives way to a later one."""
+
+    attempt: int
+    at: float
+    outcome: Outcome
+    stop_reason: str = ""
+    error: str = ""
+    output: Any = None
+    scores: tuple[FieldScore, ...] = ()
+    seconds: float | None = None
+    """The agent's own time, without grading."""
+
+
+class Closed(Record, frozen=True):
+    """A sitting ends in good order."""
+
+    at: float
+    halt: str = ""
+    """Why it left runs undone."""
+    changed: tuple[str, ...] = ()
+    """The agent's files that are no longer what the plan froze."""
+
+
+Event = Opened | Started | Called | Billed | Reported | Blocked | Ended | Closed

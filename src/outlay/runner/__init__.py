@@ -1,0 +1,1 @@
+"""Runs a plan: the suite, the scheduler, the agents and their grading."""

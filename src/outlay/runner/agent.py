@@ -1,0 +1,78 @@
+"""What every kind of agent is given, and what it gives back. Jobs and results may cross machines."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from outlay.core.plan import Case
+from outlay.core.round import FieldScore
+
+if TYPE_CHECKING:
+    from outlay.meter.calls import Reading
+    from outlay.meter.server import Address
+    from outlay.runner.processes import Processes
+
+
+@dataclass(frozen=True, slots=True)
+class Configuration:
+    """One version of an agent. Exactly one of `command`, `python` and `coding` is set."""
+
+    name: str
+    command: str | tuple[str, ...] | None = None
+    """A shell line, or a program and its arguments."""
+    python: str = ""
+    """`module:function`."""
+    coding: dict[str, Any] | None = None
+    """A coding agent's settings, as JSON would hold them. They are frozen in the plan and fingerprinted."""
+    interpreter: str = ""
+    """The Python that runs `python`, if not Outlay's own."""
+    model: str = ""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    uses_model: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One attempt, as an agent's driver sees it."""
+
+    configuration: str
+    case: Case
+    """Without its goal state."""
+    repeat: int
+    number: int
+    timeout_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """Where a job runs."""
+
+    configuration: Configuration
+    folder: Path
+    """The suite's folder on this machine."""
+    environment: Mapping[str, str]
+    """The caller's, under the configuration's `env`."""
+    overlay: Mapping[str, str]
+    """What the agent gets on top of that: the meter's base URLs, the channel, and which run this is."""
+    address: Address
+    """Already bound to the attempt. The runner releases it."""
+    processes: Processes
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How an agent ended. The runner redacts all of it before saving it."""
+
+    output: Any = None
+    stop_reason: str = ""
+    """Set if there is nothing to judge. See `outlay.journal.records.Stop`."""
+    error: str = ""
+    checked: FieldScore | None = None
+    """The verdict of the case's `check`."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Text to keep with the round, by file name, such as `stderr.txt`. Empty ones are not written."""
+    readings: tuple[Reading, ...] = ()
+    """Calls that the agent's own logs show. They count only if the meter saw none."""

@@ -1,0 +1,164 @@
+"""Starts programs so that a time-out, Ctrl-C or the runner's own death ends them and their children."""
+
+import asyncio
+import errno
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Self
+
+from outlay.runner import guard
+
+Command = str | Sequence[str]
+"""A shell line, or a program and its arguments."""
+
+MAX_OUTPUT_BYTES = 16 << 20
+"""The most that is kept of a stream, and so the largest answer that an agent can give."""
+MAX_WRITTEN_BYTES = 256 << 20
+"""A program that prints more than this in one run is ended before it fills the disk."""
+
+_OWN_GROUP: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    _OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    status: int | None
+    """None if it ran out of time. Negative if a signal ended it."""
+    stdout: str
+    stderr: str
+
+
+class Capture:
+    """A nameless file for a stream. Unlike a pipe, it never blocks its writer or waits for a grandchild."""
+
+    def __init__(self) -> None:
+        self.file: IO[bytes] = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+
+    def size(self) -> int:
+        return self.file.seek(0, os.SEEK_END)
+
+    def take(self) -> str:
+        """What was written since the last time, or its end if that is too long."""
+        size = self.size()
+        if not size:
+            return ""
+        skipped = self.file.seek(max(0, size - MAX_OUTPUT_BYTES))
+        text = self.file.read().decode(errors="replace")
+        self.file.truncate(0)
+        self.file.seek(0)
+        return f"[{skipped:,} bytes left out]\n{text}" if skipped else text
+
+    def close(self) -> None:
+        self.file.close()
+
+
+class Processes:
+    """Owns the programs started inside its `async with` block, and the guard that watches over them."""
+
+    def __init__(self) -> None:
+        self._living: dict[asyncio.subprocess.Process, Sequence[Capture]] = {}
+
+    async def __aenter__(self) -> Self:
+        self._guard = subprocess.Popen(
+            [sys.executable, "-P", guard.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            **_OWN_GROUP,
+        )
+        self._watcher = asyncio.create_task(self._end_floods())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._watcher.cancel()
+        await asyncio.gather(*map(self.end, list(self._living)))
+        self._guard.communicate()
+
+    async def run(
+        self, command: Command, folder: Path, environment: Mapping[str, str], timeout_seconds: float, stdin: bytes = b""
+    ) -> Finished:
+        """Run a program to its end. Raises `OSError` if it cannot start. Cancelling this ends it too."""
+        stdout, stderr = Capture(), Capture()
+        try:
+            process = await self.start(command, folder, environment, stdout, stderr)
+            status = None
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(timeout_seconds):
+                        assert process.stdin
+                        process.stdin.write(stdin)
+                        process.stdin.close()
+                        status = await process.wait()
+            finally:
+                await self.end(process)
+            return Finished(status, stdout.take(), stderr.take())
+        finally:
+            stdout.close()
+            stderr.close()
+
+    async def start(
+        self, command: Command, folder: Path, environment: Mapping[str, str], stdout: Capture | None, stderr: Capture
+    ) -> asyncio.subprocess.Process:
+        """Start a program with a pipe for its stdin, and for its stdout unless that is captured. `end` must follow."""
+        options: dict[str, Any] = {
+            "stdin": subprocess.PIPE,
+            "stdout": stdout.file if stdout else subprocess.PIPE,
+            "stderr": stderr.file,
+            "cwd": folder,
+            "env": environment,
+            "limit": MAX_OUTPUT_BYTES,
+            **_OWN_GROUP,
+        }
+        if isinstance(command, str):
+            process = await asyncio.create_subprocess_shell(command, **options)
+        else:
+            program = find_program(command[0], folder, environment)
+            process = await asyncio.create_subprocess_exec(program, *command[1:], **options)
+        self._living[process] = [stdout, stderr] if stdout else [stderr]
+        self._tell_guard(f"+{process.pid}\n")
+        return process
+
+    async def end(self, process: asyncio.subprocess.Process) -> None:
+        """End a program, if it has not ended, and whatever it started."""
+        if self._living.pop(process, None) is not None:
+            (guard.kill_tree if process.returncode is None else guard.kill_group)(process.pid)
+            self._tell_guard(f"-{process.pid}\n")
+        with suppress(TimeoutError):  # a daemon that got away may hold a pipe open
+            await asyncio.wait_for(process.wait(), 2)
+
+    def _tell_guard(self, line: str) -> None:
+        assert self._guard.stdin
+        with suppress(BrokenPipeError):
+            self._guard.stdin.write(line.encode())
+
+    async def _end_floods(self) -> None:
+        while True:
+            await asyncio.sleep(0.25)
+            for process, captures in self._living.items():
+                if process.returncode is None and any(each.size() > MAX_WRITTEN_BYTES for each in captures):
+                    guard.kill_tree(process.pid)
+                    captures[-1].file.write(f"\nended for printing over {MAX_WRITTEN_BYTES >> 20} MiB\n".encode())
+
+
+def find_program(name: str, folder: Path, environment: Mapping[str, str]) -> str:
+    """A name with a slash is relative to `folder`. Any other is looked up in the environment's `PATH`."""
+    found = shutil.which(os.path.join(folder, name) if os.path.dirname(name) else name, path=environment.get("PATH"))
+    if not found:
+        raise FileNotFoundError(errno.ENOENT, "no such program, or it is not executable", name)
+    return os.path.abspath(found)
+
+
+def ending(status: int | None, stderr: str) -> str:
+    """`exit status 1: KeyError: 'name'`."""
+    how = f"signal {-status}" if status and status < 0 else f"exit status {status}"
+    last = stderr.rstrip().rpartition("\n")[2].strip()
+    return f"{how}: {last[:300]}" if last else how

@@ -1,0 +1,1 @@
+"""What a Python agent may call while Outlay runs it."""
