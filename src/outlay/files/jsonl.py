@@ -1,0 +1,46 @@
+"""JSON that a user's program wrote: a line a record, or one value in a cell."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from outlay.core.errors import OutlayError, Problem, Problems
+from outlay.files.text import StrPath
+
+MAX_LINE_BYTES = 64 << 20
+
+
+def parse_json(text: str | bytes, file: StrPath, line: int | None, parse_float: Callable[[str], Any] = float) -> Any:
+    """`line` is where `text` stands in its file, or None if it is the whole file."""
+    try:
+        return json.loads(text, parse_float=parse_float)
+    except json.JSONDecodeError as error:
+        cause, line = f"{error.msg.lower()} at column {error.colno}", line or error.lineno
+    except UnicodeDecodeError:
+        raise OutlayError("the file is not UTF-8", "save it as UTF-8", file, line) from None
+    except (RecursionError, ValueError):
+        cause = "it nests too deeply or holds an overlong number"
+    raise OutlayError(f"not valid JSON: {cause}", "mend it, or write it again with a JSON library", file, line)
+
+
+def read_jsonl(
+    path: StrPath, problems: Problems, parse_float: Callable[[str], Any] = float
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its line number. Blank lines are passed over, and bad ones go to `problems`."""
+    with open(path, "rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise OutlayError(
+                    f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB", "shorten it", path, number
+                )
+            if line.isspace():
+                continue
+            try:
+                record = parse_json(line, path, number, parse_float)
+            except OutlayError as error:
+                problems.add(*error.problems)
+                continue
+            if isinstance(record, dict):
+                yield number, record
+            else:
+                problems.add(Problem("the line is not a JSON object", "write one {...} a line", path, number))

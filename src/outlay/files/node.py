@@ -1,0 +1,89 @@
+"""A value from a file that people type, which knows where it stands and so can say what is wrong with it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from outlay.core.errors import OutlayError, quoted
+from outlay.core.words import choose_from
+from outlay.files.text import StrPath
+
+MAX_DEPTH = 100
+"""How deeply a typed value may nest."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    value: "dict[str, Node] | list[Node] | str | int | float | bool | None"
+    file: StrPath | None = None
+    line: int | None = None
+    typed: str | None = None
+    """A scalar as it was typed, so that `1.10` is still that where a string is wanted."""
+
+    @staticmethod
+    def of(value: Any, file: StrPath | None = None, line: int | None = None, depth: int = 0) -> "Node":
+        """Wrap parsed JSON."""
+        if depth > MAX_DEPTH:
+            raise OutlayError(f"values nest more than {MAX_DEPTH} deep", "flatten them", file, line)
+        if isinstance(value, dict):
+            value = {str(key): Node.of(item, file, line, depth + 1) for key, item in value.items()}
+        elif isinstance(value, list | tuple):
+            value = [Node.of(item, file, line, depth + 1) for item in value]
+        return Node(value, file, line)
+
+    def error(self, cause: str, remedy: str = "") -> OutlayError:
+        return OutlayError(cause, remedy, self.file, self.line)
+
+    def plain(self) -> Any:
+        """The value as JSON would hold it."""
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+    def mapping(
+        self, what: str, known: Collection[str] | None = None, required: Collection[str] = ()
+    ) -> "dict[str, Node]":
+        """The entries. With `known`, any other key is an error, since it is most likely a slip."""
+        if not isinstance(self.value, dict):
+            raise self.error(f"{what} must be a mapping, not {quoted(self.plain())}", "write `key: value` lines")
+        for key, node in self.value.items():
+            if known is not None and key not in known:
+                raise node.error(f"unknown key {quoted(key)} in {what}", choose_from(key, known))
+        for key in required:
+            if key not in self.value:
+                raise self.error(f"{what} has no `{key}`", "add it")
+        return self.value
+
+    def items(self, what: str) -> "list[Node]":
+        if not isinstance(self.value, list):
+            raise self.error(f"{what} must be a list, not {quoted(self.plain())}", "write it as [a, b], or [] for none")
+        return self.value
+
+    def string(self, what: str) -> str:
+        if isinstance(self.value, dict | list) or (self.value is None and not self.typed):
+            raise self.error(f"{what} must be text, not {quoted(self.plain())}", "put it in quotes")
+        if self.typed is not None:
+            return self.typed
+        return str(self.value).lower() if isinstance(self.value, bool) else str(self.value)
+
+    def strings(self, what: str) -> tuple[str, ...]:
+        return tuple(node.string(f"each of {what}") for node in self.items(what))
+
+    def integer(self, what: str, least: int = 0) -> int:
+        if type(self.value) is not int or self.value < least:
+            raise self.error(f"{what} is {quoted(self.plain())}", f"give a whole number, {least} or more")
+        return self.value
+
+    def number(self, what: str) -> float:
+        """A finite number that is not negative."""
+        if isinstance(self.value, bool) or not isinstance(self.value, int | float) or not 0 <= self.value < math.inf:
+            raise self.error(f"{what} is {quoted(self.plain())}", "give a number, 0 or more")
+        return self.value
+
+    def boolean(self, what: str) -> bool:
+        if not isinstance(self.value, bool):
+            raise self.error(f"{what} is {quoted(self.plain())}", "write true or false")
+        return self.value

@@ -1,0 +1,169 @@
+"""The price book: the user's own rates, over Outlay's corrections, over genai-prices' data."""
+
+import os
+import zlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from outlay.core.money import Cost, from_picodollars
+from outlay.core.tokens import Tokens
+from outlay.files.home import data_folder
+from outlay.files.text import read_text
+from outlay.pricing import corrections
+from outlay.pricing.catalogue import Catalogue, Entry, load_catalogue
+from outlay.pricing.rates import Steps, Tariff, tariff_of
+
+_UNPRICED = Cost(unknown=1)
+_QUARTER_HOUR = 900
+
+
+def own_rates_path() -> Path:
+    return Path(os.environ.get("OUTLAY_PRICES") or data_folder() / "prices.toml")
+
+
+def load_prices() -> "PriceBook":
+    """The book in force. It reads two or three files and never the network."""
+    path = own_rates_path()
+    named = bool(os.environ.get("OUTLAY_PRICES"))
+    return PriceBook(load_catalogue(data_folder()), read_text(path, 1 << 20) if named or path.is_file() else "", path)
+
+
+class PriceBook:
+    def __init__(self, catalogue: Catalogue, own_text: str, own_path: Path) -> None:
+        self._catalogue = catalogue
+        self._own_source = f"your rates in {own_path}"
+        self._own: Any = {}
+        self._aliases: dict[str, str] = {}
+        if own_text:
+            from outlay.pricing.own_rates import parse_own_rates
+
+            self._own, self._aliases = parse_own_rates(own_text, own_path)
+        digest = zlib.crc32(f"{catalogue.header['digest']} {corrections.REVISION} {own_text}".encode())
+        self.version = f"{catalogue.header['name']}{' with your rates' if own_text else ''} ({digest:08x})"
+        """Changes whenever a rate does."""
+        self._entries: dict[tuple[str, str], tuple[str, Entry, str] | None] = {}
+        self._tariffs: dict[tuple[object, ...], Tariff | None] = {}
+
+    def price(
+        self,
+        model: str,
+        tokens: Tokens,
+        at: datetime,
+        *,
+        tier: str = "standard",
+        provider: str = "",
+        region: str = "",
+        searches: int = 0,
+        summed: bool = False,
+    ) -> Cost:
+        """The list price of one request, or of `summed` ones, which must not cross a long-context threshold."""
+        tariff = self.tariff(model, at, tier=tier, provider=provider, region=region)
+        if tariff is None:
+            return _UNPRICED
+        amount = tariff.rates(0 if summed else tokens.prompt).picodollars(
+            tokens.input, tokens.cache_read, tokens.cache_write_5m, tokens.cache_write_1h, tokens.output, searches
+        )
+        return _UNPRICED if amount is None else Cost(from_picodollars(amount))
+
+    def tariff(
+        self, model: str, at: datetime, *, tier: str = "standard", provider: str = "", region: str = ""
+    ) -> Tariff | None:
+        """The rates in force, or None if the book has none. They are constant within a UTC quarter hour."""
+        name = corrections.DECORATION.sub("", model.strip().lower())
+        name, tier = self._aliases.get(name, name), tier or "standard"
+        at = at.astimezone(UTC) if at.tzinfo else at
+        day, minute = at.date().isoformat(), at.hour * 60 + at.minute
+        found = self._find(name, provider)
+        hourly = found is not None and found[1]["hourly"]
+        key = name, provider, tier, region, day, minute * 60 // _QUARTER_HOUR if hourly else 0
+        if key not in self._tariffs:
+            names = (name, found[1]["id"].lower()) if found else (name,)
+            listed = self._listed_tariff(*found, tier, region, day, minute) if found else None
+            self._tariffs[key] = self._own_tariff(names, tier, day) or listed
+        return self._tariffs[key]
+
+    def _own_tariff(self, names: tuple[str, ...], tier: str, day: str) -> Tariff | None:
+        for name in names:
+            periods = self._own.get((name, tier), {})
+            if started := [since for since in periods if since <= day]:
+                return tariff_of(name, periods[max(started)], self._own_source)
+        return None
+
+    def _find(self, name: str, provider: str) -> tuple[str, Entry, str] | None:
+        """Who sells the model, its entry, and what had to be assumed."""
+        if (name, provider) not in self._entries:
+            found = self._search(name, provider.lower())
+            if found:
+                found[1]["hourly"] = any("minutes" in each for tier in found[1]["tiers"].values() for each in tier)
+            self._entries[name, provider] = found
+        return self._entries[name, provider]
+
+    def _search(self, name: str, provider: str) -> tuple[str, Entry, str] | None:
+        seller = corrections.PROVIDER_ALIASES.get(provider, provider)
+        if corrections.BEDROCK_NAME.match(name):
+            seller = "aws"
+        elif corrections.VERTEX_NAME.match(name):
+            seller = "vertex"
+        listed_as = "google" if seller == "vertex" else seller
+        if seller and (entry := self._catalogue.find(listed_as, name)):
+            return seller, entry, ""
+        prefix, slash, rest = name.partition("/")
+        if slash and self._catalogue.lists(corrections.PROVIDER_ALIASES.get(prefix, prefix)):
+            return self._search(rest, prefix)  # as routers write it: openai/gpt-5.4
+        for maker in corrections.MAKERS:
+            if entry := self._catalogue.find(maker, name):
+                resold = listed_as not in corrections.MAKERS and self._catalogue.lists(listed_as)
+                return maker, entry, f"{seller} lists no rate for it, so {maker}'s is used" if resold else ""
+        return None
+
+    def _listed_tariff(
+        self, seller: str, entry: Entry, assumed: str, tier: str, region: str, day: str, minute: int
+    ) -> Tariff | None:
+        model, tiers = entry["id"], entry["tiers"]
+        sources = [f"{self._catalogue.header['name']}, {seller}"]
+        if seller == "vertex" and day > corrections.VERTEX_UNCHANGED_AFTER.get(model, day):
+            day = corrections.VERTEX_UNCHANGED_AFTER[model]
+            sources.append(corrections.VERTEX_SOURCE)
+        steps = _standard(entry, day, minute)
+        if seller == "openai" and tier not in tiers:
+            tier = corrections.SAME_OPENAI_TIER.get(tier, tier)
+        if tier == "fast" and tier not in tiers and model in corrections.FAST_MULTIPLES:
+            steps = _scaled(steps, corrections.FAST_MULTIPLES[model] * 10)
+            sources.append(corrections.FAST_SOURCE)
+            assumed = "the dates of this fast-mode rate are not known"
+        elif tier != "standard":
+            periods = tiers.get(tier, [])
+            if not _in_force(periods, day, minute):
+                # The data starts a tier on the day it was checked. It is likely older if the standard rate is too.
+                first = min((period["since"] for period in periods if "since" in period), default=None)
+                if first is None or _standard(entry, first, minute) != steps:
+                    return None
+                day, assumed = first, f"{tier} rates are only recorded from {first}"
+            for period in reversed(_in_force(periods, day, minute)):
+                steps = steps | period["steps"]
+        if region == "us" and seller == "anthropic":
+            steps = _scaled(steps, corrections.US_ONLY_TENTHS)
+            sources.append(corrections.US_ONLY_SOURCE)
+        return tariff_of(model, steps, "; ".join(sources), assumed) if "input" in steps else None
+
+
+def _standard(entry: Entry, day: str, minute: int) -> Steps:
+    periods = entry["tiers"]["standard"]
+    steps: Steps = (_in_force(periods, day, minute) or periods[-1:])[0]["steps"]
+    return steps
+
+
+def _in_force(periods: list[Entry], day: str, minute: int) -> list[Entry]:
+    def covers(start: int, end: int) -> bool:
+        return start <= minute < end if start <= end else not end <= minute < start
+
+    return [each for each in periods if each.get("since", "") <= day and covers(*each.get("minutes", (0, 1440)))]
+
+
+def _scaled(steps: Steps, tenths: int) -> Steps:
+    """Multiply the token rates. Searches cost the same in every tier and region."""
+    return {
+        unit: each if unit == "search" else [[start, rate * tenths // 10] for start, rate in each]
+        for unit, each in steps.items()
+    }

@@ -1,0 +1,91 @@
+"""Looks models up in genai-prices' data, as `feed.py` lays it out.
+
+The file has a JSON header, then a line a model: provider, its names between `|`, and its entry as JSON, with tabs
+between. Only the lines that are asked for are parsed, so that pricing adds little to start-up.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from outlay.core.errors import OutlayError
+
+FORMAT = 1
+BUNDLED = Path(__file__).with_name("catalogue.tsv")
+UPDATED_NAME = "prices-catalogue.tsv"
+
+_SNAPSHOT = re.compile(r"(-v\d+(:\d+)?|[-@]\d{8}|-\d{4}-\d\d-\d\d|-preview-\d\d-\d\d|-preview|-latest|-00\d)$")
+
+Entry = dict[str, Any]
+
+
+class Catalogue:
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self.header: dict[str, Any] = json.loads(content[: content.index(b"\n")])
+
+    def find(self, provider: str, name: str) -> Entry | None:
+        """The entry that lists `name`, or that lists it without a snapshot's suffix and declares that suffix too.
+
+        genai-prices also matches by prefix and substring, which would give `claude-opus-4-6-fast` standard rates.
+        """
+        stem = name
+        while True:
+            for entry in self._listing(provider, stem):
+                if accepts(entry["match"], name):
+                    return entry
+            stem, found = _SNAPSHOT.subn("", stem)
+            if not found:
+                return None
+
+    def lists(self, provider: str) -> bool:
+        return f"\n{provider}\t".encode(errors="replace") in self._content
+
+    def entries(self) -> dict[str, Entry]:
+        rows = (line.split("\t") for line in self._content.decode().split("\n")[1:-1])
+        parsed = ((provider, json.loads(entry)) for provider, _, entry in rows)
+        return {f"{provider}/{entry['id']}": entry for provider, entry in parsed}
+
+    def _listing(self, provider: str, name: str) -> Iterator[Entry]:
+        content, head = self._content, f"\n{provider}\t".encode(errors="replace")
+        start, wanted = content.find(head), f"|{name}|".encode(errors="replace")
+        end = content.find(b"\n", content.rfind(head) + 1)
+        while start >= 0 and (at := content.find(wanted, start, end)) >= 0:
+            start = content.index(b"\n", at)
+            yield json.loads(content[content.rindex(b"\t", 0, start) + 1 : start])
+
+
+def accepts(clause: dict[str, Any], name: str) -> bool:
+    """Whether one of genai-prices' `match` clauses accepts a lower-case name."""
+    ((kind, operand),) = clause.items()
+    match kind:
+        case "or":
+            return any(accepts(each, name) for each in operand)
+        case "and":
+            return all(accepts(each, name) for each in operand)
+        case "regex":
+            return re.search(operand, name) is not None
+        case "starts_with":
+            return name.startswith(operand.lower())
+        case "ends_with":
+            return name.endswith(operand.lower())
+        case "contains":
+            return operand.lower() in name
+    return kind == "equals" and name == operand.lower()
+
+
+def load_catalogue(data_folder: Path) -> Catalogue:
+    """The one that came with Outlay, unless the user has fetched a later one."""
+    bundled, path = Catalogue(BUNDLED.read_bytes()), data_folder / UPDATED_NAME
+    if not path.is_file():
+        return bundled
+    try:
+        updated = Catalogue(path.read_bytes())
+        usable = updated.header["format"] == FORMAT and updated.header["date"] >= bundled.header["date"]
+    except (ValueError, KeyError, TypeError):
+        raise OutlayError(
+            "the fetched price book is damaged", "delete it, or run `outlay prices --update`", path
+        ) from None
+    return updated if usable else bundled

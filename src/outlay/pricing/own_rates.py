@@ -1,0 +1,65 @@
+"""The user's own rates and aliases, from `prices.toml`."""
+
+import tomllib
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from outlay.core.errors import OutlayError, quoted
+from outlay.core.words import choose_from
+from outlay.files.node import Node
+from outlay.pricing.rates import TIERS, UNITS, Steps, to_picodollars, to_quoted
+
+OwnRates = Mapping[tuple[str, str], Mapping[str, Steps]]
+"""By model and tier, the steps that apply from each date; "" is always."""
+
+
+def parse_own_rates(text: str, path: Path) -> tuple[OwnRates, dict[str, str]]:
+    try:
+        # Rates are kept as typed, so that they never pass through a float.
+        parts = Node.of(tomllib.loads(text, parse_float=str), path).mapping("the file", ("rates", "aliases"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise OutlayError(f"not valid TOML: {error}", "quote each model's name", path) from None
+    rates: dict[tuple[str, str], dict[str, Steps]] = {}
+    for node in parts["rates"].items("rates (each headed [[rates]])") if "rates" in parts else ():
+        _add(rates, node)
+    for (model, _), periods in rates.items():
+        if any(steps["input"][0][0] for steps in periods.values()):
+            raise OutlayError(f"{quoted(model)} has only long-context rates", "add an entry without `above`", path)
+    aliases = parts["aliases"].mapping("aliases") if "aliases" in parts else {}
+    return rates, {name.lower(): node.string(f"the alias {quoted(name)}").lower() for name, node in aliases.items()}
+
+
+def _add(rates: dict[tuple[str, str], dict[str, Steps]], node: Node) -> None:
+    given = node.mapping("[[rates]]", ("model", "since", "tier", "above", *UNITS), ("model", "input", "output"))
+    model = given["model"].string("model").lower()
+    tier = given["tier"].string("tier") if "tier" in given else "standard"
+    if tier not in TIERS:
+        raise node.error(f"unknown tier {quoted(tier)}", choose_from(tier, TIERS))
+    above = given["above"].integer("above") if "above" in given else 0
+    steps = rates.setdefault((model, tier), {}).setdefault(_day(given["since"]) if "since" in given else "", {})
+    if any(start == above for start, _ in steps.get("input", ())):
+        raise node.error(f"{quoted(model)} has two entries for one tier, date and size", "keep one")
+    for unit in UNITS.keys() & given.keys():
+        steps[unit] = sorted([*steps.get(unit, ()), [above, _rate(unit, given[unit], model)]])
+
+
+def _day(node: Node) -> str:
+    try:
+        return date.fromisoformat(node.string("since")).isoformat()
+    except ValueError:
+        raise node.error(f"since is {quoted(node.string('since'))}", "write a date as 2026-09-01") from None
+
+
+def _rate(unit: str, node: Node, model: str) -> int:
+    typed: Any = node.string(unit)
+    try:
+        rate = Decimal(typed)
+        if 0 <= rate < 10**6 and to_quoted(unit, to_picodollars(unit, rate)) == rate:
+            return to_picodollars(unit, rate)
+    except ArithmeticError:
+        pass
+    remedy = f"give dollars for {UNITS[unit]:,}, with at most six decimals"
+    raise node.error(f"{unit} of {quoted(model)} is {quoted(typed)}", remedy)

@@ -1,0 +1,1 @@
+"""Cases, their goal states, and how an output is scored against one."""
