@@ -1,0 +1,182 @@
+"""What a list of specs will take in all, and how much of it is left."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from outlay.core.errors import quoted
+from outlay.core.money import Cost
+from outlay.core.words import some
+from outlay.estimate.backlog_file import Planned, read_backlog
+from outlay.estimate.cycles import read_cycles
+from outlay.estimate.dollars import Dollars, cost_pool
+from outlay.estimate.samples import (
+    Evidence,
+    Sample,
+    Sizes,
+    choose_evidence,
+    gather,
+    kind_of,
+    work_pool,
+    work_range_json,
+)
+from outlay.files.text import StrPath
+from outlay.stats.pooled import LEVEL, Kind, Model, Range
+
+
+class Item(NamedTuple):
+    spec: str
+    level: int | None
+    n_tasks: int | None
+    actual: float | None
+    """The work that it took; None while it is still to do."""
+    forecast: Range | None
+    """Of this spec alone, if it is still to do. The centre is a median."""
+    size: str | None
+
+
+class Step(NamedTuple):
+    """A point of the burndown: the start, or just after a spec was finished."""
+
+    spec: str
+    """Empty at the start."""
+    captured_at: str
+    specs_left: int
+    spent: float
+    """The work of the specs finished so far."""
+    left: Range | None
+    """The work then still to do, by today's model. The centre is a mean. None without enough history."""
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    evidence: Evidence
+    items: tuple[Item, ...]
+    burndown: tuple[Step, ...]
+    """Never empty. The last step is the present."""
+    spent_cost: Cost
+    cost_left: Dollars | None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def now(self) -> Step:
+        return self.burndown[-1]
+
+    @property
+    def total(self) -> Range | None:
+        """What was spent, plus what is left."""
+        left = self.now.left
+        return Range(*(self.now.spent + part for part in left)) if left else None
+
+    def to_json(self) -> dict[str, Any]:
+        now = self.now
+        return {
+            "status": "ok" if now.left else "insufficient",
+            "specs": {"planned": len(self.items), "done": len(self.items) - now.specs_left, "left": now.specs_left},
+            "total": _total_json(self.total),
+            "spent": {"work_metric": now.spent, "cost": self.spent_cost.to_json()},
+            "left": {
+                "work_metric": _total_json(now.left),
+                "cost": self.cost_left and self.cost_left.to_json("expected"),
+            },
+            **self.evidence.to_json(),
+            "by_spec": [
+                {
+                    "spec": item.spec,
+                    "spec_level": item.level,
+                    "n_tasks": item.n_tasks,
+                    "done": item.actual is not None,
+                    "work_metric": item.actual,
+                    "range": work_range_json(item.forecast),
+                    "size": item.size,
+                }
+                for item in self.items
+            ],
+            "burndown": [step._asdict() | {"left": _total_json(step.left)} for step in self.burndown],
+        }
+
+
+def _total_json(total: Range | None) -> dict[str, float] | None:
+    if total is None:
+        return None
+    return {"expected": round(total.centre), "low": round(total.low), "high": round(total.high), "level": LEVEL}
+
+
+def forecast_backlog(
+    backlog: StrPath, *, spec_level: int | None = None, encoding: str | None = None, project_root: StrPath = "."
+) -> Backlog:
+    """The total work of the specs in a CSV file, with an 80% range. A spec is done once it has been captured.
+
+    `spec_level` is for rows that give none. A backlog that cannot be read raises `OutlayError`.
+    """
+    planned = read_backlog(backlog, spec_level, encoding)
+    warnings: list[str] = []
+    samples = gather(read_cycles(project_root, warnings).cycles.values())
+    return assess(planned, samples, warnings)
+
+
+def assess(planned: Sequence[Planned], samples: Sequence[Sample], warnings: Sequence[str] = ()) -> Backlog:
+    evidence = choose_evidence(samples)
+    done = _finished({row.spec.casefold() for row in planned}, samples, evidence)
+    kinds = {row.spec.casefold(): kind_of(row.level, row.n_tasks) for row in planned}
+    use_sizes = any(kind.size for kind in kinds.values())
+    model, sizes = work_pool(evidence.samples).fit(use_sizes), Sizes.of(evidence.samples)
+
+    items = []
+    for row in planned:
+        key = row.spec.casefold()
+        actual = done[key].work if key in done else None
+        forecast = model.one(kinds[key]) if model and actual is None else None
+        work = forecast.centre if forecast else actual
+        size = sizes.name(work) if sizes and work is not None else None
+        items.append(Item(row.spec, row.level, row.n_tasks, actual, forecast, size))
+
+    costs = cost_pool(evidence.samples)
+    cost_model = costs.fit(use_sizes)
+    to_do = Counter(kind for key, kind in kinds.items() if key not in done)
+    others = [quoted(sample.spec) for sample in done.values() if sample.counting != evidence.counting]
+    if others:
+        warnings = [*warnings, f"the work of {some(others)} was counted another way and is not in the totals"]
+    return Backlog(
+        evidence,
+        tuple(items),
+        tuple(_burndown(kinds, done, model, evidence)),
+        Cost.sum(sample.cost for sample in done.values()),
+        Dollars.of(cost_model.total(to_do), costs.count) if cost_model else None,
+        tuple(warnings),
+    )
+
+
+def _finished(keys: set[str], samples: Sequence[Sample], evidence: Evidence) -> dict[str, Sample]:
+    """The captured specs among `keys`, in the order that they were finished."""
+    done: dict[str, Sample] = {}
+    for sample in samples:
+        key = sample.spec.casefold()
+        if key not in keys:
+            continue
+        earlier = done.pop(key, None)
+        if earlier and earlier.counting == sample.counting:
+            sample = sample._replace(work=earlier.work + sample.work, cycles=earlier.cycles + sample.cycles)
+        elif earlier and earlier.counting == evidence.counting:
+            sample = earlier
+        done[key] = sample
+    return done
+
+
+def _burndown(
+    kinds: Mapping[str, Kind], done: Mapping[str, Sample], model: Model | None, evidence: Evidence
+) -> Iterator[Step]:
+    left = Counter(kinds.values())
+    spent: float = 0
+
+    def step(spec: str, captured_at: str) -> Step:
+        count = left.total()
+        work = model.total(left) if model else None if count else Range(0, 0, 0)
+        return Step(spec, captured_at, count, spent, work)
+
+    yield step("", "")
+    for key, sample in done.items():
+        left[kinds[key]] -= 1
+        spent += sample.work if sample.counting == evidence.counting else 0
+        yield step(sample.spec, sample.captured_at)

@@ -1,0 +1,51 @@
+"""Reads a backlog: a table with a row for each spec."""
+
+import re
+from typing import NamedTuple
+
+from outlay.core.errors import OutlayError, Problem, Problems, quoted
+from outlay.files.table import open_table
+from outlay.files.text import StrPath
+
+_SPEC, _LEVEL, _TASKS = ("spec", "spec_slug", "slug"), ("spec_level", "level"), ("n_tasks", "tasks")
+_WHOLE = r"(\d{1,9})(?:[.,]0+)?"  # a spreadsheet may save 2 as 2.0
+
+
+class Planned(NamedTuple):
+    spec: str
+    level: int | None
+    n_tasks: int | None
+
+
+def read_backlog(path: StrPath, default_level: int | None = None, encoding: str | None = None) -> list[Planned]:
+    problems = Problems()
+    planned: list[Planned] = []
+    lines: dict[str, int] = {}
+
+    def number(text: str, prefix: str, name: str, line: int) -> int | None:
+        found = re.fullmatch(prefix + _WHOLE, text, re.IGNORECASE)
+        if text and not found:
+            problems.add(Problem(f"{name} is {quoted(text)}", "write a whole number, or leave it blank", path, line))
+        return int(found[1]) if found else None
+
+    with open_table(path, (), (*_SPEC, *_LEVEL, *_TASKS), encoding=encoding) as table:
+        if not set(_SPEC) & set(table.columns):
+            raise OutlayError("no column spec", "use the header spec,spec_level,n_tasks", path, table.header.line)
+        for line, cells in table.rows(problems):
+            spec, level_text, tasks_text = (_cell(cells, names) for names in (_SPEC, _LEVEL, _TASKS))
+            level = number(level_text, r"(?:l|level)? ?", "spec_level", line)
+            n_tasks = number(tasks_text, "", "n_tasks", line)
+            first = lines.setdefault(spec.casefold(), line)
+            if not spec:
+                problems.add(Problem("spec is blank", "give the slug that it will be captured under", path, line))
+            elif first != line:
+                problems.add(Problem(f"spec {quoted(spec)} is also on line {first}", "list it once", path, line))
+            planned.append(Planned(spec, default_level if level is None else level, n_tasks))
+    problems.check()
+    if not planned:
+        raise OutlayError("the backlog has no specs", "add a row for each", path)
+    return planned
+
+
+def _cell(cells: dict[str, str], names: tuple[str, ...]) -> str:
+    return next((cells[name].strip() for name in names if name in cells), "")

@@ -1,0 +1,151 @@
+"""The history file: one JSON record a line, a cycle each. Lines that are not changed keep every byte."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from outlay.core.errors import Problem
+from outlay.core.money import Cost
+from outlay.core.words import count, some
+from outlay.estimate.settings import HISTORY, describe
+from outlay.files.text import StrPath, write_whole
+
+FORMAT = 1
+"""The `format` key of a record that Outlay counted. The original estimator's records have none."""
+LARGEST = 10**18
+
+Counting = Literal["corrected", "original"]
+"""How a cycle was counted: each request once, or by the original estimator's sum of transcript lines."""
+Record = dict[str, Any]
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=LARGEST)]
+_Amount = _Count | Annotated[float, msgspec.Meta(ge=0, le=LARGEST)]
+
+
+class _Cost(msgspec.Struct, frozen=True, gc=False):
+    known: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,18}(\.[0-9]{1,30})?$")]
+    unknown: _Count = 0
+
+
+class Attention(msgspec.Struct, frozen=True, gc=False):
+    """The human's part in a cycle. It is never added to tokens or to wall-clock time."""
+
+    prompts: _Count
+    estimated_minutes: _Amount
+
+
+class Cycle(msgspec.Struct, frozen=True, gc=False):
+    """The parts of a record that are computed with."""
+
+    cycle_id: str | None = None
+    spec: str | None = None
+    spec_level: int | None = None
+    captured_at: str | None = None
+    uuid_range: tuple[str | None, ...] | None = None
+    n_turns: int | None = None
+    n_tasks: int | None = None
+    work_metric: _Amount | None = None
+    """Output plus cache-write tokens."""
+    wall_clock_seconds: int | float | None = None
+    """Calendar time, which says nothing of effort."""
+    format: int | None = None
+    ended_at: str | None = None
+    stored_cost: _Cost | None = msgspec.field(default=None, name="cost")
+    attention: Attention | None = None
+
+    @property
+    def counting(self) -> Counting:
+        return "corrected" if self.format else "original"
+
+    @property
+    def cost(self) -> Cost:
+        """At list price. The original's records have none."""
+        stored = self.stored_cost
+        return Cost(Decimal(stored.known), stored.unknown) if stored else Cost(unknown=1)
+
+
+_decode = msgspec.json.Decoder(Cycle, strict=False).decode
+
+
+@dataclass(frozen=True, slots=True)
+class CycleFile:
+    path: Path
+    lines: Sequence[bytes]
+    """With their line ends."""
+    cycles: Mapping[int, Cycle]
+    """By position in `lines`."""
+
+    def record(self, position: int) -> Record:
+        """A cycle's whole record, with the keys that Outlay does not know."""
+        record: Record = json.loads(self.lines[position])
+        return record
+
+    def save(self, changed: Mapping[int, Record], added: Sequence[Record] = ()) -> None:
+        """Replace the file in one step, so that no reader ever sees half a record."""
+        lines = list(self.lines)
+        for position, record in changed.items():
+            lines[position] = encode(record) + b"\n"
+        if lines and not lines[-1].endswith(b"\n"):
+            lines.append(b"\n")
+        lines += [encode(record) + b"\n" for record in added]
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(self.path, b"".join(lines))
+
+
+def load_cycles(root: StrPath, warnings: list[str]) -> CycleFile:
+    """For a command that will write the file back. Raises OSError if it exists and cannot be read."""
+    path = Path(root, HISTORY)
+    try:
+        lines = path.read_bytes().removeprefix(BOM_UTF8).splitlines(keepends=True)
+    except FileNotFoundError:
+        lines = []
+    cycles, corrupt = {}, []
+    for position, line in enumerate(lines):
+        try:
+            cycles[position] = _decode(line)
+            if not line.isascii():
+                line.decode()  # the decoder does not check the text of keys that it skips
+        except (ValueError, RecursionError):
+            cycles.pop(position, None)
+            if line.strip():
+                corrupt.append(position + 1)
+    if corrupt:
+        others = f" ({count(len(corrupt), 'line')}: {some([*map(str, corrupt)])})" if corrupt[1:] else ""
+        cause = f"corrupt line, kept in the file but not used{others}"
+        warnings.append(str(Problem(cause, "mend or delete it", path, corrupt[0])))
+    return CycleFile(path, lines, cycles)
+
+
+def read_cycles(root: StrPath, warnings: list[str]) -> CycleFile:
+    """For a command that only reads. A file that cannot be read is an empty history, with a warning."""
+    if not Path(root).is_dir():
+        warnings.append(str(Problem("no such folder", "check --project-root", root)))
+    try:
+        return load_cycles(root, warnings)
+    except OSError as error:
+        warnings.append(f"{describe(error)}; going on without a history")
+        return CycleFile(Path(root, HISTORY), (), {})
+
+
+def encode(record: Record) -> bytes:
+    return json.dumps(record, ensure_ascii=False).encode(errors="replace")
+
+
+def format_instant(instant: datetime) -> str:
+    return instant.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_instant(text: object) -> datetime | None:
+    """None unless `text` is an ISO 8601 instant. One without a zone is in UTC."""
+    try:
+        instant = datetime.fromisoformat(text) if isinstance(text, str) else None
+        return instant and instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
