@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from outlay.core.errors import OutlayError
+
 DEFAULT_CONFIGURATION = "default"
 """The configuration of runs that name none."""
+MAX_REPEATS = 10_000
+MAX_RUNS = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +47,13 @@ class Plan:
     max_blocks: int | None = None
     """The most safety-gate blocks that a released configuration may have."""
     fingerprint: str = ""
+
+    @property
+    def runs(self) -> int:
+        return len(self.configurations) * len(self.cases) * self.repeats
+
+    def check_size(self, source: str | None = None) -> None:
+        if not 1 <= self.repeats <= MAX_REPEATS:
+            raise OutlayError(f"the plan has {self.repeats:,} repeats", f"give from 1 to {MAX_REPEATS:,}", source)
+        if self.runs > MAX_RUNS:
+            raise OutlayError(f"the plan has {self.runs:,} runs, over the limit of {MAX_RUNS:,}", "split it", source)

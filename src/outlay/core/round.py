@@ -10,6 +10,9 @@ from outlay.core.money import Cost
 from outlay.core.plan import Plan
 from outlay.core.tokens import Tokens
 
+CUT_OFF = frozenset({"unstarted", "interrupted", "max_cost", "worker_lost"})
+"""Stop reasons that are no doing of the agent's, so that the attempt may be made again."""
+
 
 class Outcome(StrEnum):
     PASSED = "passed"
@@ -125,3 +128,5 @@ class Round:
     """What a reader of the verdict should also know."""
     price_book: str = ""
     """The version and digest of the book that priced it, if one did."""
+    lines: tuple[int, ...] = ()
+    """Each attempt's line in the source, where it has lines."""

@@ -1,0 +1,37 @@
+"""Project what the next round will cost and how long it will take, each with an
+80% range, from a recorded round or from a suite's earlier rounds.
+
+examples:
+  outlay budget runs.jsonl --cases cases/ --repeats 5
+  outlay budget suite.yaml --pilot
+"""
+
+import argparse
+
+from outlay.cli.output import add_output_flags, emit
+from outlay.cli.rounds import add_plan_flags
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="ROUND|SUITE", help="whatever `outlay gate` reads, or a suite's YAML file")
+    add_plan_flags(parser, "the next round's")
+    parser.add_argument("--configuration", metavar="NAME", help="project only this configuration")
+    parser.add_argument(
+        "--pilot", action="store_true", help="first run a random sample of the suite, which costs money"
+    )
+    add_output_flags(parser, "text", "json", "markdown")
+
+
+def run(args: argparse.Namespace) -> int:
+    from outlay.runner.budget import budget
+
+    report = budget(
+        args.source,
+        cases=args.cases,
+        repeats=args.repeats,
+        configuration=args.configuration,
+        pilot=args.pilot,
+        encoding=args.encoding,
+    )
+    emit(args, report, "budget")
+    return 0

@@ -1,0 +1,21 @@
+"""The flags of commands that read a recorded round."""
+
+import argparse
+import re
+
+
+def add_plan_flags(parser: argparse.ArgumentParser, whose: str = "the round's") -> None:
+    parser.add_argument(
+        "--cases", metavar="PATH", help=f"{whose} cases: a folder of YAML, or a YAML, JSONL or CSV file"
+    )
+    parser.add_argument("--repeats", metavar="K", type=int, help=f"{whose} planned runs of each case")
+    parser.add_argument("--encoding", metavar="NAME", help="of CSV files (default: utf-8)")
+
+
+def fraction(text: str) -> float:
+    """`0.7` or `70%`."""
+    if re.fullmatch(r"\d*\.?\d+%?", text):
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if value <= 1:
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share such as 0.7 or 70%")

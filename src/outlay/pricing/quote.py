@@ -1,0 +1,71 @@
+"""The rates in force for a model, for people to read."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from outlay.core.errors import OutlayError, quoted
+from outlay.core.money import plain_or_none
+from outlay.pricing.book import load_prices, own_rates_path
+from outlay.pricing.rates import TIERS, UNITS, to_quoted
+
+
+@dataclass(frozen=True, slots=True)
+class QuotedRates:
+    tier: str
+    above: int
+    """They apply to the whole of a request whose prompt has more tokens than this."""
+    rates: dict[str, Decimal | None]
+    """Dollars for a million tokens, or for a thousand searches."""
+    source: str
+    assumed: str
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    model: str | None
+    """The book's name for the model. None if none was asked for."""
+    at: datetime
+    rates: tuple[QuotedRates, ...]
+    price_book: str
+    own_rates_path: str
+
+    def to_json(self) -> dict[str, Any]:
+        rates = [
+            {"tier": each.tier, "above": each.above}
+            | {unit: plain_or_none(rate) for unit, rate in each.rates.items()}
+            | {"source": each.source, "assumed": each.assumed or None}
+            for each in self.rates
+        ]
+        return {
+            "model": self.model,
+            "at": self.at.isoformat(timespec="seconds"),
+            "currency": "USD",
+            "rates": rates,
+            "price_book": self.price_book,
+            "own_rates_path": self.own_rates_path,
+        }
+
+
+def prices(model: str | None = None, *, at: datetime | None = None, provider: str = "") -> Quote:
+    """Every tier's rates for `model` at an instant, now by default. With no model, only the book is described."""
+    book, at = load_prices(), at or datetime.now(UTC)
+    tariffs = {tier: each for tier in TIERS if model and (each := book.tariff(model, at, tier=tier, provider=provider))}
+    if model and not tariffs:
+        remedy = (
+            f"give its exact name, add its rates or an alias to {own_rates_path()}, or run `outlay prices --update`"
+        )
+        raise OutlayError(f"{quoted(model)} is unpriced", remedy)
+    rates = tuple(
+        QuotedRates(
+            tier,
+            above,
+            {unit: None if rate is None else to_quoted(unit, rate) for unit, rate in zip(UNITS, bracket, strict=True)},
+            tariff.source,
+            tariff.assumed,
+        )
+        for tier, tariff in tariffs.items()
+        for above, bracket in zip((0, *tariff.thresholds), tariff.brackets, strict=True)
+    )
+    return Quote(next((each.model for each in tariffs.values()), None), at, rates, book.version, str(own_rates_path()))

@@ -1,0 +1,72 @@
+"""Opens whatever a user names as a round."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from outlay.core.errors import OutlayError, quoted
+from outlay.core.plan import Case
+from outlay.core.round import Round
+from outlay.core.words import choose_from
+from outlay.files.text import StrPath
+from outlay.results.slots import fit
+from outlay.scoring.cases import load_cases
+
+RoundPath = StrPath | Sequence[StrPath]
+"""A round folder, another harness's results or a runs file; or the folders of one round's shards."""
+
+
+def load_round(
+    path: RoundPath,
+    cases: StrPath | None = None,
+    repeats: int | None = None,
+    configuration: str | None = None,
+    *,
+    encoding: str | None = None,
+    judge: bool = True,
+) -> Round:
+    """Read a round and check it against its plan, which `cases` and `repeats` supply where it has none.
+
+    Without `judge`, a runs file needs no verdicts: only its spend and time are read.
+    """
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(each) for each in path]
+    planned = None if cases is None else load_cases(cases, encoding)
+    if not (len(paths) > 1 or paths[0].is_dir()) or (round := _own_round(paths, planned, repeats)) is None:
+        from outlay.results.formats import read_results
+
+        round = fit(read_results(paths[0], planned or (), encoding, judge), planned, repeats)
+    return round if configuration is None else only(round, configuration)
+
+
+def _own_round(paths: list[Path], cases: Sequence[Case] | None, repeats: int | None) -> Round | None:
+    from outlay.journal.read import is_round, read_round
+
+    strangers = [path for path in paths if not is_round(path)]
+    if strangers and len(paths) > 1:
+        raise OutlayError("this is not a round folder", "name one round, or the folders of its shards", strangers[0])
+    if strangers:
+        return None
+    round = read_round(paths)
+    other_cases = cases is not None and {case.id: case for case in cases} != {
+        case.id: case for case in round.plan.cases
+    }
+    if other_cases or repeats not in (None, round.plan.repeats):
+        remedy = "leave out --cases and --repeats, or use `outlay rescore` for corrected goal states"
+        raise OutlayError("the round was frozen with other cases or repeats", remedy, paths[0])
+    return round
+
+
+def only(round: Round, configuration: str) -> Round:
+    """The part of a round that one configuration ran."""
+    names = round.plan.configurations
+    if configuration not in names:
+        raise OutlayError(f"no configuration {quoted(configuration)}", choose_from(configuration, names), round.source)
+    return replace(
+        round,
+        plan=replace(round.plan, configurations=(configuration,)),
+        attempts=tuple(attempt for attempt in round.attempts if attempt.configuration == configuration),
+        elapsed_seconds=round.elapsed_seconds if len(names) == 1 else None,
+        holds=tuple(hold for hold in round.holds if hold.configuration in (None, configuration)),
+        lines=(),
+    )

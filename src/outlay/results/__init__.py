@@ -1,0 +1,1 @@
+"""Readers of rounds that other programs recorded, one module a format."""

@@ -1,0 +1,60 @@
+"""Fits recorded runs to a plan, so that nobody can pick the good ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from outlay.core.errors import OutlayError, Problem, Problems, quoted
+from outlay.core.plan import DEFAULT_CONFIGURATION, Case, Plan
+from outlay.core.round import Attempt, Round
+
+
+def infer_plan(attempts: Sequence[Attempt]) -> Plan:
+    """The smallest plan that holds these attempts. It cannot show a case or a last repeat that left no record."""
+    return Plan(
+        tuple(map(Case, dict.fromkeys(attempt.case for attempt in attempts))),
+        tuple(dict.fromkeys(attempt.configuration for attempt in attempts)) or (DEFAULT_CONFIGURATION,),
+        max((attempt.repeat for attempt in attempts), default=1),
+        inferred=("cases", "repeats"),
+    )
+
+
+def fit(round: Round, cases: Sequence[Case] | None, repeats: int | None) -> Round:
+    """The round under the given cases and repeats. What its source recorded of the plan may grow, never shrink."""
+    plan = round.plan
+    if cases is not None:
+        dropped = {case.id for case in plan.cases} - {case.id for case in cases}
+        if dropped and "cases" not in plan.inferred:
+            cause = f"the round's own plan has the case {quoted(min(dropped))}, which --cases lacks"
+            raise OutlayError(cause, "leave out --cases: a plan cannot shrink afterwards", round.source)
+        plan = replace(plan, cases=tuple(cases), inferred=tuple(part for part in plan.inferred if part != "cases"))
+    if repeats is not None:
+        if repeats < plan.repeats and "repeats" not in plan.inferred:
+            cause = f"the round's own plan has {plan.repeats} repeats, not {repeats}"
+            raise OutlayError(cause, "leave out --repeats: a plan cannot shrink afterwards", round.source)
+        plan = replace(plan, repeats=repeats, inferred=tuple(part for part in plan.inferred if part != "repeats"))
+    if not plan.cases:
+        raise OutlayError(
+            "there are no runs and no cases", "check the file, or name the plan with --cases", round.source
+        )
+    plan.check_size(round.source)
+    _check_slots(round, plan)
+    return replace(round, plan=plan)
+
+
+def _check_slots(round: Round, plan: Plan) -> None:
+    problems, planned = Problems(), {case.id for case in plan.cases}
+    seen: dict[tuple[str, str, int, int], int] = {}
+    for at, attempt in enumerate(round.attempts):
+        first = seen.setdefault((attempt.configuration, attempt.case, attempt.repeat, attempt.number), at)
+        if attempt.case not in planned:
+            fault, remedy = "is not of a planned case", "name the cases that the round was planned with"
+        elif not 1 <= attempt.repeat <= plan.repeats:
+            fault, remedy = f"is beyond the {plan.repeats} planned", "give the k that was fixed before the round"
+        elif first != at:
+            fault = f"is also on line {round.lines[first]}" if round.lines else "is recorded twice"
+            remedy = "a rerun belongs in a new round, or under another configuration"
+        else:
+            continue
+        line = round.lines[at] if round.lines else None
+        problems.add(Problem(f"run {attempt.repeat} of {quoted(attempt.case)} {fault}", remedy, round.source, line))
+    problems.check()

@@ -1,0 +1,29 @@
+"""`budget` for whatever a user names: a recorded round, or a suite."""
+
+from pathlib import Path
+
+from outlay.core.errors import OutlayError
+from outlay.files.text import StrPath
+from outlay.release.budget import Budget, budget_round
+
+
+def budget(
+    source: StrPath,
+    *,
+    cases: StrPath | None = None,
+    repeats: int | None = None,
+    configuration: str | None = None,
+    pilot: bool = False,
+    encoding: str | None = None,
+) -> Budget:
+    """Project the next round, whose `cases` and `repeats` may differ from those of `source`.
+
+    A suite is projected from its earlier rounds; with `pilot`, a random sample of it is run first.
+    """
+    if Path(source).suffix.lower() in (".yaml", ".yml"):
+        from outlay.runner.projection import budget_suite
+
+        return budget_suite(source, cases=cases, repeats=repeats, configuration=configuration, pilot=pilot)
+    if pilot:
+        raise OutlayError("a pilot runs the agent, so it needs a suite", "name the suite's YAML file", source)
+    return budget_round(source, cases=cases, repeats=repeats, configuration=configuration, encoding=encoding)
