@@ -29,7 +29,7 @@ class Trend(NamedTuple):
 
     @property
     def direction(self) -> str:
-        return "rising" if self.low > 0 else "falling" if self.high < 0 else "no clear trend"
+        return "rising" if self.low > 0 else "falling" if self.high < 0 else "unclear"
 
 
 @dataclass(frozen=True, slots=True)

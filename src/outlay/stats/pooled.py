@@ -56,7 +56,8 @@ class _Sums:
     sized_xy: float = 0
 
 
-class _Group(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Group:
     count: int
     mean: float
     mean_size: float

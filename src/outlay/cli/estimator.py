@@ -1,0 +1,36 @@
+"""Flags and warnings that the estimator's commands share. This is not a command."""
+
+import argparse
+from collections.abc import Iterable
+
+from outlay.cli.output import say
+
+
+def add_project_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--project-root", default=".", metavar="DIR", help="the project's folder (default: this one)")
+
+
+def add_backlog_flags(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--backlog", metavar="FILE", help=f"a CSV file of spec, spec_level and n_tasks: {purpose}")
+    parser.add_argument("--encoding", metavar="NAME", help="the backlog's encoding, if not UTF-8")
+
+
+def add_scope_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("which requests", "By default, all of the project's that are not yet taken.")
+    group.add_argument(
+        "--session",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="only this session, or the start of its id; repeatable",
+    )
+    group.add_argument("--branch", metavar="NAME", help="only those made on this git branch")
+    group.add_argument("--since", metavar="WHEN", help="only those from this time on: 2026-09-01, today, 7d")
+    group.add_argument("--transcript", metavar="PATH", help="only this log file's session, with its subagents")
+    group.add_argument("--set-aside", action="store_true", help="mark them as unrelated work, and record nothing")
+
+
+def show_warnings(warnings: Iterable[str]) -> None:
+    """With the original estimator's prefix, which its callers may look for."""
+    for warning in warnings:
+        say(f"[estimator] WARN: {warning}")

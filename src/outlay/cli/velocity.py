@@ -1,0 +1,25 @@
+"""List the latest cycles, newest first. Text and Markdown add their trend.
+
+example:
+  outlay velocity --window 20 --format text
+"""
+
+import argparse
+
+from outlay.cli.estimator import add_project_flag, show_warnings
+from outlay.cli.output import add_output_flags, emit
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_project_flag(parser)
+    parser.add_argument("--window", type=int, metavar="N", help="how many cycles (default: as configured, or 10)")
+    add_output_flags(parser, "json", "text", "markdown", "csv")
+
+
+def run(args: argparse.Namespace) -> int:
+    from outlay.estimate.velocity import velocity
+
+    report = velocity(args.window, project_root=args.project_root)
+    show_warnings(report.warnings)
+    emit(args, report, "velocity")
+    return 0
