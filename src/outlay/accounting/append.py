@@ -1,0 +1,115 @@
+"""Adds one attempt to an attempts file."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from outlay.accounting.attempts import tally_batch, tally_table, unknown_task
+from outlay.accounting.cells import ALL_RULES, ATTEMPT_COLUMNS, ATTEMPT_RULES, NAME, guarded, parse_batch
+from outlay.accounting.manifest import read_manifest
+from outlay.accounting.tally import Tally
+from outlay.core.errors import OutlayError, Problems, quoted
+from outlay.files.home import data_folder
+from outlay.files.table import Batch, Table, open_table
+from outlay.files.text import StrPath, write_whole
+
+_NEW_FILE = ",".join(ATTEMPT_COLUMNS) + "\n"
+
+
+def append_attempt(
+    tasks: StrPath, attempts: StrPath, cells: Mapping[str, str], *, encoding: str | None = None, dry_run: bool = False
+) -> dict[str, str]:
+    """Check a row as `summarize` would, append it in the file's own layout, and return it as completed.
+
+    Left out, `acceptance_id` is the manifest's, `attempt` is the next number, `currency` is the configuration's (USD
+    for a new one), and the rest are blank. A column that the file lacks is added to it, and a file that does not exist
+    is made. The file is replaced in one step, under a lock, and is left alone if it or the row has any problem.
+    """
+    from filelock import FileLock
+
+    tally = Tally(read_manifest(tasks, encoding), "billed")
+    extra = [column for column in cells if column not in ATTEMPT_COLUMNS]
+    data_folder().mkdir(parents=True, exist_ok=True)
+    with FileLock(data_folder() / "attempts.lock"):
+        exists = _tally_if_any(tally, attempts, encoding)
+        text = Path(attempts).read_bytes().decode(encoding or "utf-8") if exists else _NEW_FILE
+        row = _completed(cells, tally, tasks)
+        written = {column: guarded(cell) if _is_text(column) else cell for column, cell in row.items()}
+        _check(written, tally, attempts)
+        content = _encoded(_with_row(text, written, extra, attempts), encoding or "utf-8", attempts)
+        if not dry_run:
+            write_whole(attempts, content)
+    return row
+
+
+def next_attempt(
+    tasks: StrPath, attempts: StrPath, configuration: str, task: str, *, encoding: str | None = None
+) -> int:
+    """The number that `append_attempt` would give the next attempt at `task`."""
+    tally = Tally(read_manifest(tasks, encoding), "billed")
+    _tally_if_any(tally, attempts, encoding)
+    return int(_completed({"configuration": configuration, "task_id": task}, tally, tasks)["attempt"])
+
+
+def _tally_if_any(tally: Tally, attempts: StrPath, encoding: str | None) -> bool:
+    if not Path(attempts).exists() or not Path(attempts).stat().st_size:
+        return False
+    with open_table(attempts, ATTEMPT_COLUMNS, encoding=encoding) as table:
+        tally_table(tally, table)
+    return True
+
+
+def _completed(cells: Mapping[str, str], tally: Tally, tasks: StrPath) -> dict[str, str]:
+    row = dict.fromkeys(ATTEMPT_COLUMNS, "") | dict(cells)
+    position = tally.manifest.positions.get(row["task_id"])
+    if position is None:
+        raise OutlayError(*unknown_task(tally.manifest, row["task_id"], tasks))
+    earlier = tally.totals.get(row["configuration"])
+    row["acceptance_id"] = row["acceptance_id"] or tally.manifest.acceptance_ids[position]
+    row["attempt"] = row["attempt"] or str(earlier.last_number(position) + 1 if earlier else 1)
+    row["currency"] = row["currency"] or (earlier and earlier.currency) or "USD"
+    return row
+
+
+def _is_text(column: str) -> bool:
+    return ALL_RULES.get(column, NAME) is NAME
+
+
+def _check(row: Mapping[str, str], tally: Tally, path: StrPath) -> None:
+    batch = Batch([0], {column: [cell] for column, cell in row.items()})
+    found = tally_batch(tally, batch, path)
+    extra_costs = {column: rule for column, rule in ALL_RULES.items() if column in row and column not in ATTEMPT_RULES}
+    parse_batch(batch, extra_costs, path, found)
+    if found:
+        raise OutlayError.of([each._replace(cause=f"the new row's {each.cause}", line=None) for each in found])
+
+
+def _with_row(text: str, row: Mapping[str, str], extra: list[str], path: StrPath) -> str:
+    table = Table(io.StringIO(text, newline=""), path, ATTEMPT_COLUMNS, extra)
+    out = io.StringIO(newline="")
+
+    def write(cells: list[str]) -> None:
+        line = io.StringIO(newline="")
+        csv.writer(line, delimiter=table.header.separator).writerow(cells)  # its own line end makes it quote CR and LF
+        out.write(line.getvalue().removesuffix("\r\n") + table.line_end)
+
+    if added := [column for column in extra if column not in table.columns]:
+        out.write("\ufeff" if text.startswith("\ufeff") else "")
+        out.writelines(title + table.line_end for title in table.titles)
+        write([*table.header.cells, *added])
+        for _, rows in table.records(Problems()):
+            for cells in rows:
+                write(cells + [""] * len(added))
+    else:
+        out.write(text if text.endswith(("\n", "\r")) else text + table.line_end)
+    write([row.get(column, "") for column in (*table.header.columns, *added)])
+    return out.getvalue()
+
+
+def _encoded(text: str, encoding: str, path: StrPath) -> bytes:
+    try:
+        return text.encode(encoding)
+    except UnicodeEncodeError as error:
+        cause = f"{quoted(text[error.start : error.end])} cannot be written in {encoding}"
+        raise OutlayError(cause, "leave it out, or convert the file to UTF-8 with `outlay tidy`", path) from None

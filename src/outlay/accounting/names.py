@@ -1,0 +1,26 @@
+"""Finds names that a person would take for the same. They are pointed out, and never merged."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from unicodedata import category, normalize
+
+
+def folded(name: str) -> str:
+    """A name less its case, its Unicode form and any invisible characters."""
+    if name.isascii():
+        return name.lower()
+    return "".join(letter for letter in normalize("NFKC", name).casefold() if category(letter) != "Cf")
+
+
+def lookalike_warnings(configurations: Iterable[str]) -> Iterator[str]:
+    groups = defaultdict(list)
+    for name in sorted(set(configurations)):
+        groups[folded(name)].append(name)
+    for names in groups.values():
+        if len(names) > 1:
+            case_shows_it = len({name.casefold() for name in names}) == 1
+            shown = " and ".join(map(repr if case_shows_it else ascii, names))
+            yield (
+                f"configurations {shown} differ only in case or Unicode form, and are counted apart; "
+                "spell them alike if they are one"
+            )

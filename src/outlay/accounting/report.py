@@ -1,0 +1,122 @@
+"""What `summarize` returns."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+from outlay.core.money import Basis, Cost, share
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """One configuration's attempts at the planned tasks. A figure that is None is unknown or does not apply."""
+
+    configuration: str
+    currency: str | None
+    status: Literal["complete", "incomplete", "missing"]
+    """Whether every, some or no planned task has an attempt. It says nothing of success or of the bills."""
+    planned_tasks: int
+    observed_tasks: int
+    not_attempted: tuple[str, ...]
+    attempts: int
+    unique_accepted_tasks: int
+    first_attempt_successful_tasks: int
+    cost: Cost
+    """Of all attempts. Its `unknown` counts attempts."""
+    cost_per_accepted_task: Decimal | None
+    failed_attempts: int
+    failed_cost: Cost
+    """Of the attempts that were not accepted."""
+    input_uncached_tokens: int | None
+    input_cached_tokens: int | None
+    output_tokens: int | None
+    cumulative_attempt_duration_seconds: Decimal | None
+    """Summed over attempts, so not the time that anyone waited for parallel ones."""
+    human_review_minutes: Decimal
+    human_fix_minutes: Decimal
+    repeat: int | None = None
+    """Set for a round with several repeats, each of which has an account of its own."""
+    judge_cost: Cost | None = None
+    """What grading cost, where a round used a judge. It is in no other figure."""
+
+    @property
+    def label(self) -> str:
+        return self.configuration if self.repeat is None else f"{self.configuration}, repeat {self.repeat}"
+
+    @property
+    def total_cost(self) -> Decimal | None:
+        return self.cost.total if self.attempts else None
+
+    @property
+    def success_rate(self) -> float:
+        """Over planned tasks, attempted or not."""
+        return self.unique_accepted_tasks / self.planned_tasks
+
+    @property
+    def first_attempt_success_rate(self) -> float:
+        return self.first_attempt_successful_tasks / self.planned_tasks
+
+    @property
+    def failed_cost_share(self) -> float | None:
+        """The part of the total that went on attempts that were not accepted."""
+        return float(share(self.failed_cost.known, self.cost.known)) if self.total_cost else None
+
+    @property
+    def why_no_cost_per_accepted_task(self) -> str:
+        """Empty if there is one."""
+        if self.status != "complete":
+            return "tasks not attempted"
+        if not self.unique_accepted_tasks:
+            return "no task accepted"
+        return "costs unknown" if self.cost.unknown else ""
+
+    def to_json(self) -> dict[str, Any]:
+        """Keys and order are fixed. The last three appear only beyond a plain summary of billed costs."""
+        fixed = {
+            "configuration": self.configuration,
+            "currency": self.currency,
+            "status": self.status,
+            "planned_tasks": self.planned_tasks,
+            "observed_tasks": self.observed_tasks,
+            "not_attempted": list(self.not_attempted),
+            "attempts": self.attempts,
+            "unique_accepted_tasks": self.unique_accepted_tasks,
+            "first_attempt_successful_tasks": self.first_attempt_successful_tasks,
+            "known_cost_subtotal": _text(self.cost.known),
+            "missing_cost_count": self.cost.unknown,
+            "total_cost": _text(self.total_cost),
+            "cost_per_accepted_task": _text(self.cost_per_accepted_task),
+            "input_uncached_tokens": self.input_uncached_tokens,
+            "input_cached_tokens": self.input_cached_tokens,
+            "output_tokens": self.output_tokens,
+            "cumulative_attempt_duration_seconds": _text(self.cumulative_attempt_duration_seconds),
+            "human_review_minutes": _text(self.human_review_minutes),
+            "human_fix_minutes": _text(self.human_fix_minutes),
+        }
+        added = {
+            "cost_basis": None if self.cost.basis == "billed" else self.cost.basis,
+            "repeat": self.repeat,
+            "judge_cost": self.judge_cost and self.judge_cost.to_json(),
+        }
+        return fixed | {key: value for key, value in added.items() if value is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    configurations: tuple[Account, ...]
+    """Sorted by name, then by repeat."""
+    basis: Basis
+    source: str
+    """The attempts file or the round."""
+    warnings: tuple[str, ...] = ()
+    """What a reader should know that the figures do not show."""
+    exported: tuple[str, ...] = ()
+    """The files that a round was written to, if that was asked for."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"configurations": [account.to_json() for account in self.configurations]}
+
+
+def _text(number: Decimal | None) -> str | None:
+    """Trailing zeros are kept: bills in cents give a total in cents."""
+    return None if number is None else str(number)

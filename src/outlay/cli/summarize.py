@@ -1,0 +1,87 @@
+"""What an accepted task cost under each configuration, failures and retries
+included. Give the two CSV files (`outlay init attempts` writes templates), or
+a round, which is reported at list price.
+
+examples:
+  outlay summarize --tasks tasks.csv --attempts attempts.csv --format text
+  outlay summarize runs.jsonl --export accounts
+"""
+
+import argparse
+
+from outlay.accounting.report import Summary
+from outlay.cli.output import add_output_flags, chosen_format, emit, say, warn
+from outlay.core.errors import OutlayError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("round", nargs="?", metavar="ROUND", help="a round folder, a runs file or a harness's results")
+    parser.add_argument("--tasks", metavar="CSV", help="the manifest: every planned task")
+    parser.add_argument("--attempts", metavar="CSV", help="a row for each attempt")
+    parser.add_argument(
+        "--configurations",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="the planned ones, so that one with no rows shows as missing",
+    )
+    parser.add_argument(
+        "--cost",
+        choices=("billed", "list", "reported"),
+        help="report billed_cost (the default), or the extra column list_cost or reported_cost, in USD",
+    )
+    parser.add_argument("--encoding", metavar="NAME", help="of the CSV files, such as big5 or gbk (default: UTF-8)")
+    rounds = parser.add_argument_group("for a round")
+    rounds.add_argument("--export", metavar="DIR", help="also write it to DIR as tasks and attempts files")
+    rounds.add_argument("--cases", metavar="PATH", help="the planned cases, if the round holds no plan")
+    rounds.add_argument("--repeats", type=int, metavar="K", help="the planned repeats, if the round holds no plan")
+    add_output_flags(parser, "json", "text", "markdown", "html")
+
+
+def run(args: argparse.Namespace) -> int:
+    summary = _of_files(args) if args.round is None else _of_round(args)
+    emit(args, summary, "summary")
+    if chosen_format(args) == "json" or args.output:
+        for warning in summary.warnings:
+            warn(warning)
+    return 0
+
+
+def _of_files(args: argparse.Namespace) -> Summary:
+    from outlay.accounting.summary import summarize
+
+    if missing := [f"--{flag}" for flag in ("tasks", "attempts") if getattr(args, flag) is None]:
+        raise OutlayError(f"{' and '.join(missing)} must be given, or else a round", "see `outlay summarize --help`")
+    _refuse(args, ("export", "cases", "repeats"), "applies only to a round")
+    return summarize(
+        args.tasks,
+        args.attempts,
+        configurations=args.configurations,
+        cost=args.cost or "billed",
+        encoding=args.encoding,
+    )
+
+
+def _of_round(args: argparse.Namespace) -> Summary:
+    _refuse(args, ("tasks", "attempts"), "cannot be given with a round")
+    from outlay.release.accounts import summarize_round
+
+    summary = summarize_round(
+        args.round,
+        cases=args.cases,
+        repeats=args.repeats,
+        configurations=args.configurations,
+        cost=args.cost,
+        encoding=args.encoding,
+        export=args.export,
+    )
+    for path in summary.exported:
+        say(f"wrote {path}")
+    return summary
+
+
+def _refuse(args: argparse.Namespace, flags: tuple[str, ...], why: str) -> None:
+    for flag in flags:
+        if getattr(args, flag) is not None:
+            raise OutlayError(f"--{flag} {why}", "leave it out")
