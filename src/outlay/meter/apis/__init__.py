@@ -1,0 +1,1 @@
+"""Where each API reports its usage, and what its counts mean."""

@@ -1,0 +1,181 @@
+"""One call's passage through the meter. Whatever becomes of an admitted call, it is recorded exactly once."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+
+from outlay.meter.calls import Account, Call, Reading
+from outlay.meter.requests import billed_api, read_request
+from outlay.meter.responses import TALLIES, ResponseReader
+from outlay.meter.route import Route, end_to_end
+
+_LINGER_SECONDS = 2
+"""How long a call that is being cut off may take to deliver its usage, once the model has stopped."""
+
+_GATEWAY_GAVE_UP = {408, 499, 502, 504, 520, 524}
+"""Statuses that something in front of the model sends when it stops waiting. The model may have gone on."""
+
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
+
+
+def refusal(status: int, reason: str) -> web.Response:
+    """An error of the meter's own, in a shape that all three vendors' SDKs can show."""
+    error = {"code": status, "type": "outlay_meter", "message": f"Outlay's meter: {reason}"}
+    headers = {"x-should-retry": "false"} if status < 500 else {}
+    return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
+
+
+class Relay:
+    def __init__(
+        self, call_id: int, request: web.BaseRequest, route: Route, account: Account, session: aiohttp.ClientSession
+    ) -> None:
+        self._id = call_id
+        self._request = request
+        self._route = route
+        self._account = account
+        self._session = session
+        self._call: Call | None = None
+        """None if the request is free."""
+        self._withhold_usage = False
+        self._status: int | None = None
+        self._reader: ResponseReader | None = None
+        self._response: web.StreamResponse | None = None
+        self._recording: asyncio.Task[None] | None = None
+        self._timer: asyncio.Timeout | None = None
+        self._deadline: float | None = None
+        self._why_cut = ""
+
+    def cut(self, why: str, grace_seconds: float = 0) -> None:
+        """Close the call's connections, which is what stops a vendor generating."""
+        if self._reader and self._reader.tally.stopped:
+            grace_seconds = max(grace_seconds, _LINGER_SECONDS)
+        deadline = asyncio.get_running_loop().time() + grace_seconds
+        if self._deadline is None or deadline < self._deadline:
+            self._deadline, self._why_cut = deadline, why
+            if self._timer and not self._timer.expired():
+                self._timer.reschedule(deadline)
+
+    def hang_up(self) -> None:
+        self.cut("the agent hung up during the call")
+
+    async def run(self) -> web.StreamResponse:
+        request = self._request
+        try:
+            async with self._until_cut():
+                content = await request.content.read()
+        except (OSError, aiohttp.http.HttpProcessingError, web.RequestPayloadError):
+            return refusal(400, "the request was not received whole")
+        headers = self._route.headers(request.headers)
+        if api := billed_api(request.method, request.path):
+            asked = read_request(api, request.path, content, headers.get("Content-Encoding", ""))
+            if asked.with_usage:
+                content, self._withhold_usage = asked.with_usage, True
+                headers.popall("Content-Encoding", None)
+            call = Call(self._id, api, asked.model, datetime.now(UTC), asked.size_bytes, asked.max_output_tokens)
+            if (reason := await self._account.admit(call)) is not None:
+                return refusal(402, reason)
+            self._call = call
+        try:
+            return await self._forward(headers, content)
+        finally:
+            await self._record(self._reading("the meter failed during the call"))
+
+    @asynccontextmanager
+    async def _until_cut(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout_at(self._deadline) as self._timer:
+                yield
+        finally:
+            self._timer = None
+
+    async def _forward(self, headers: CIMultiDict[str], content: bytes) -> web.StreamResponse:
+        if self._deadline is not None and self._deadline <= asyncio.get_running_loop().time():
+            return await self._fail(self._why_cut, Reading())
+        url = self._route.url(self._request.rel_url.raw_query_string)
+        try:
+            sending = self._session.request(
+                self._request.method,
+                url,
+                headers=headers,
+                data=content or None,
+                allow_redirects=False,
+                **self._route.connection(url),
+            )
+        except OSError as error:
+            return await self._fail(f"cannot read the certificates to trust ({error})", Reading())
+        try:
+            async with self._until_cut(), sending as upstream:
+                return await self._pass_on(upstream)
+        except _NEVER_SENT as error:
+            detail = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else "the proxy refused"
+            return await self._fail(f"cannot reach {self._route.upstream.origin} ({detail})", Reading())
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            why = self._why_cut or "the upstream broke off during the call"
+            return await self._fail(why, self._reading(why))
+
+    async def _pass_on(self, upstream: aiohttp.ClientResponse) -> web.StreamResponse:
+        self._status, call, body = upstream.status, self._call, upstream.content
+        headers = end_to_end(upstream.headers)
+        if 300 <= upstream.status < 400 and "Location" in headers:
+            headers["Location"] = self._route.redirect(upstream.url, headers["Location"])
+            if not headers["Location"].startswith(self._route.meter_root):
+                await self._record(Reading((), "the upstream redirected the call past the meter", upstream.status))
+        if upstream.status >= 300:
+            await self._record(self._reading())
+        elif call and call.api in TALLIES:
+            tally = TALLIES[call.api](call.model)
+            self._reader = ResponseReader(tally, headers.get("Content-Encoding", ""), self._withhold_usage)
+            if self._withhold_usage:
+                headers.popall("Content-Encoding", None)
+                headers.popall("Content-Length", None)
+        reader = self._reader
+        response = self._response = web.StreamResponse(status=upstream.status, reason=upstream.reason, headers=headers)
+        if not body.is_eof():
+            await self._send(response, b"")  # the headers, which an agent may be timing
+        while True:
+            piece = await body.readany()
+            ended = body.at_eof()
+            if reader:
+                piece = reader.feed(piece) + (reader.finish() if ended else b"")
+            if ended or (reader and reader.tally.over):
+                await self._record(self._reading())
+            await self._send(response, piece)
+            if ended:
+                return response
+
+    async def _send(self, response: web.StreamResponse, piece: bytes) -> None:
+        try:
+            await response.prepare(self._request)
+            if piece:
+                await response.write(piece)
+        except ConnectionError:
+            self.hang_up()
+
+    async def _fail(self, why: str, reading: Reading) -> web.StreamResponse:
+        await self._record(reading)
+        if self._response is None:
+            return refusal(502, why)
+        if transport := self._request.transport:
+            transport.close()  # without the body's ending, so that the agent too sees a broken response
+        return self._response
+
+    def _reading(self, cut: str = "") -> Reading:
+        status = self._status
+        if status is None:
+            return Reading(unknown=cut)
+        if self._reader:
+            return self._reader.reading(status, cut)
+        if status in _GATEWAY_GAVE_UP:
+            return Reading((), f"a gateway gave up on the call (HTTP {status})", status)
+        return Reading((), "" if status >= 300 else "the meter cannot read this endpoint's usage", status)
+
+    async def _record(self, reading: Reading) -> None:
+        """The first reading stands. A cut does not interrupt its recording."""
+        if self._call:
+            self._recording = self._recording or asyncio.create_task(self._account.record(self._call, reading))
+            await asyncio.shield(self._recording)
