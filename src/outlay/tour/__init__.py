@@ -1,0 +1,1 @@
+"""`outlay demo`: the whole product on bundled, illustrative examples."""

@@ -1,0 +1,48 @@
+import random
+from decimal import Decimal
+
+import pytest
+
+import outlay
+
+HISTORY = """case,run,cost,started_at,finished_at
+a,1,0.10,2026-09-16T10:00:00Z,2026-09-16T10:00:10Z
+a,2,0.20,2026-09-16T10:00:20Z,2026-09-16T10:00:30Z
+b,1,0.30,2026-09-16T10:00:40Z,2026-09-16T10:01:00Z
+"""
+
+
+def test_cost_scales_the_mean_run_and_time_scales_the_wait_with_its_gaps(cli, write):
+    report = cli.json("budget", write("runs.csv", HISTORY), "--repeats", 6)
+
+    assert (report["runs"], report["cost"]["expected"], report["seconds"]["expected"]) == (12, "2.4", 240)
+    # sqrt(12 * (1 + 12 / 3)) * 0.1 / 2.4, times t = 1.8856 at two degrees of freedom
+    assert float(report["cost"]["high"]) / 2.4 == pytest.approx(1.8378, abs=0.001)
+    assert report["notes"] == ["The history is partial: 1 of its 4 runs left no whole record."]
+
+
+def test_the_next_round_may_have_other_cases_and_fewer_repeats(write):
+    budget = outlay.budget(write("runs.csv", HISTORY), cases=write("c.yaml", "[{id: a}, {id: new}]"), repeats=1)
+
+    assert (budget.runs, budget.cost.expected) == (2, Decimal("0.4"))
+    assert "no run of 1 case" in budget.notes[-1]
+
+
+def test_unknown_costs_are_not_zero(cli, write):
+    some = outlay.budget(write("a.csv", "case,run,cost\na,1,0.5\nb,1,\n"))
+    none = write("b.csv", "case,run,passed\na,1,true\n")
+
+    assert some.cost == (Decimal(1), None, None)
+    assert "the cost of 1 run is unknown" in some.notes[0]
+    assert [cli.json("budget", none)[key] for key in ("cost", "seconds")] == [None, None]
+    assert cli("budget", none).stdout.count("unknown") == 3
+
+
+def test_the_range_covers_about_four_rounds_in_five(write):
+    rng, covered = random.Random(7), 0
+    for _ in range(200):
+        rows = "".join(f"c{case},1,{rng.lognormvariate(0, 0.5):.4f}\n" for case in range(16))
+        cost = outlay.budget(write("runs.csv", "case,run,cost\n" + rows), repeats=5).cost
+        covered += cost.low <= sum(rng.lognormvariate(0, 0.5) for _ in range(80)) <= cost.high
+
+    assert 0.73 <= covered / 200 <= 0.88

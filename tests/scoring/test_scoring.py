@@ -1,0 +1,110 @@
+import json
+
+import pytest
+
+from outlay import Outcome, OutlayError
+from outlay.scoring.cases import case_from_json, case_to_json, load_cases
+from outlay.scoring.score import outcome_of, score
+
+SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
+
+
+def case_with(**fields):
+    return case_from_json({"id": "c", "goal_state": fields})
+
+
+@pytest.mark.parametrize(
+    ("expectation", "value", "passed"),
+    [
+        ({"mode": "exact_set", "values": ["a b", "3:x"]}, ["３：x", " a   b ", "a b"], True),
+        ({"mode": "exact_set", "values": ["a"]}, ["A"], False),
+        ({"mode": "exact_set", "values": [1, 2]}, [2, 1], True),
+        ({"mode": "exact_set", "values": []}, [], True),
+        ({"mode": "must_include", "keywords": ["過期"]}, ["處理過期的碼"], True),
+        ({"mode": "must_include", "keywords": ["ab"]}, ["a", "b"], False),
+        ({"mode": "must_include", "keywords": []}, "anything", True),
+        ({"mode": "must_include", "keywords": []}, [" "], False),
+        ({"mode": "equals", "value": {"a": [1, "x"]}}, {"a": [1.0, " x"]}, True),
+        ({"mode": "equals", "value": 1}, True, False),
+        ({"mode": "equals", "value": None}, None, True),
+        ({"mode": "regex", "pattern": r"^T-\d+$"}, "T-12", True),
+        ({"mode": "regex", "pattern": r"^T-\d+$"}, "T-", False),
+        ({"mode": "json_schema", "schema": SCHEMA}, {"n": 1}, True),
+        ({"mode": "json_schema", "schema": SCHEMA}, {"n": "1"}, False),
+        ({"mode": "ignore"}, "anything", None),
+    ],
+)
+def test_each_mode(expectation, value, passed):
+    case = case_with(f=expectation)
+
+    assert score(case, {"f": value})[0].passed is passed
+    assert case_from_json(json.loads(json.dumps(case_to_json(case)))) == case
+
+
+def test_a_set_reports_what_is_missing_and_unexpected():
+    (found,) = score(case_with(f={"mode": "exact_set", "values": ["a", "b"]}), {"f": ["b", "c"]})
+
+    assert (found.missing, found.unexpected, found.matched) == (("a",), ("c",), 1)
+
+
+@pytest.mark.parametrize("output", [{}, "sorry, I cannot", []])
+def test_a_field_that_the_output_lacks_never_passes(output):
+    assert outcome_of(score(case_with(f={"mode": "exact_set", "values": []}), output)) is Outcome.FAILED
+
+
+def test_a_field_can_be_a_path_or_the_whole_output():
+    case = case_with(**{"a.b": {"mode": "equals", "value": 1}, "$": {"mode": "regex", "pattern": "b"}})
+
+    assert outcome_of(score(case, {"a": {"b": 1}})) is Outcome.PASSED
+
+
+def test_nothing_passes_on_ignored_or_ungraded_fields():
+    ignored, judged = {"mode": "ignore"}, {"mode": "judge", "rubric": "kind"}
+
+    assert outcome_of(score(case_with(f=ignored), {"f": 1})) is Outcome.UNJUDGED
+    assert outcome_of(score(case_with(f=judged, g={"mode": "equals", "value": 1}), {"g": 1})) is Outcome.UNJUDGED
+
+
+def test_a_schema_never_fetches_a_reference():
+    case = case_with(f={"mode": "json_schema", "schema": {"$ref": "http://127.0.0.1:9/schema.json"}})
+
+    with pytest.raises(OutlayError, match="which it does not hold"):
+        score(case, {"f": 1})
+
+
+def test_every_kind_of_file_gives_the_same_cases(write):
+    goal = {"f": {"mode": "exact_set", "values": ["no", "1:30", "1.10"]}}
+    record = {"id": "007", "input": {"q": "嗨"}, "goal_state": goal}
+    text = "id: 007\nnote: x\ninput: {q: 嗨}\ngoal_state:\n  f: {mode: exact_set, values: [no, 1:30, 1.10]}\n"
+    cell = json.dumps(goal).replace('"', '""')
+    paths = [
+        write("folder/sub/a.yml", text).parent.parent,
+        write("a.json", json.dumps([record])),
+        write("a.jsonl", f"\ufeff{json.dumps(record)}\r\n\r\n"),
+        write("a.csv", f'My cases\n\nID;Input;Goal State\n007;"{{""q"": ""嗨""}}";"{cell}"\n;;\n'),
+    ]
+
+    assert [load_cases(path) for path in paths] == [(case_from_json(record),)] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id: a\ngoalstate: {}", ":2: unknown key 'goalstate' in a case; did you mean goal_state"),
+        ("id: a\ngoal_state:\n  f: {mode: exact, values: []}", ":3: unknown mode 'exact'"),
+        ("id: a\ngoal_state:\n  f: {mode: exact_set, keywords: []}", "unknown key 'keywords'"),
+        ("id: a\ngoal_state:\n  f: {mode: exact_set}", "has no `values`"),
+        ("id: a\ngoal_state:\n  f: {mode: exact_set, values: [3: conflict]}", "must be text"),
+        ("id: a\ngoal_state:\n  f: {mode: must_include, keywords: ['']}", "empty string"),
+        ("id: a\ngoal_state:\n  f: {mode: regex, pattern: '('}", "not a regular expression"),
+        ("id: a\ngoal_state:\n  f: {mode: json_schema, schema: {type: text}}", "not a JSON Schema"),
+        ("id: a\ncheck: []", "would accept anything"),
+        ("- id: a\n- id: a", ":2: a second case has the id 'a'"),
+        ("input: 1", "has no `id`"),
+        ("[]", "there are no cases"),
+        ("", "the file is empty"),
+    ],
+)
+def test_a_slip_in_a_case_is_an_error(write, text, message):
+    with pytest.raises(OutlayError, match=message):
+        load_cases(write("a.yaml", text))
