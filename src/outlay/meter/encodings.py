@@ -14,6 +14,7 @@ def decompressor(encoding: str) -> Callable[[bytes], bytes]:
     import zstandard
 
     zlib_or_gzip = zlib.MAX_WBITS | 32
+    decompress: Callable[[bytes], bytes]
     if encoding == "zstd":
         decompress = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress
     else:

@@ -97,19 +97,9 @@ class Relay:
         if self._deadline is not None and self._deadline <= asyncio.get_running_loop().time():
             return await self._fail(self._why_cut, Reading())
         url = self._route.url(self._request.rel_url.raw_query_string)
+        options = {"headers": headers, "data": content or None, "allow_redirects": False, **self._route.connection(url)}
         try:
-            sending = self._session.request(
-                self._request.method,
-                url,
-                headers=headers,
-                data=content or None,
-                allow_redirects=False,
-                **self._route.connection(url),
-            )
-        except OSError as error:
-            return await self._fail(f"cannot read the certificates to trust ({error})", Reading())
-        try:
-            async with self._until_cut(), sending as upstream:
+            async with self._until_cut(), self._session.request(self._request.method, url, **options) as upstream:
                 return await self._pass_on(upstream)
         except _NEVER_SENT as error:
             detail = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else "the proxy refused"

@@ -17,20 +17,18 @@ _APIS = {
 }
 _FREE = re.compile(r"(:countTokens|/(count_tokens|input_tokens|tokenize|moderations|files|conversations|cancel))$")
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):\w+$")
+_SETTINGS = (
+    "model",
+    "stream",
+    "stream_options",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "generationConfig",
+)
 
-
-class _GenerationConfig(msgspec.Struct, rename="camel"):
-    max_output_tokens: Any = None
-
-
-class _Body(msgspec.Struct):
-    model: Any = None
-    stream: Any = None
-    stream_options: dict[str, Any] | None = None
-    max_tokens: Any = None
-    max_completion_tokens: Any = None
-    max_output_tokens: Any = None
-    generation_config: _GenerationConfig | None = msgspec.field(default=None, name="generationConfig")
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+"""Raw values spare a long prompt from being decoded, and are written back byte for byte."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,17 +51,24 @@ def billed_api(method: str, path: str) -> str | None:
 def read_request(api: str, path: str, content: bytes, encoding: str) -> Asked:
     try:
         content = decompressor(encoding)(content)
-        body = msgspec.json.decode(content, type=_Body)
+        fields = _decode_fields(content)
+        given = {name: msgspec.json.decode(fields[name]) for name in _SETTINGS if name in fields}
     except (ValueError, RecursionError):  # the upstream is the judge of a request
-        body = _Body()
+        fields, given = {}, {}
     in_path = _MODEL_IN_PATH.search(path)
-    model = in_path[1] if in_path else body.model if isinstance(body.model, str) else ""
-    limit = body.max_completion_tokens or body.max_output_tokens or body.max_tokens
-    if body.generation_config:
-        limit = body.generation_config.max_output_tokens
-    with_usage = None
-    options = body.stream_options or {}
-    if api == "chat" and body.stream is True and not options.get("include_usage"):
-        fields = msgspec.json.decode(content, type=dict[str, msgspec.Raw])  # raw, so that no other value changes
+    model = in_path[1] if in_path else given.get("model")
+    limit = given.get("max_completion_tokens") or given.get("max_output_tokens") or given.get("max_tokens")
+    limit = limit or _mapping(given.get("generationConfig")).get("maxOutputTokens")
+    options, with_usage = _mapping(given.get("stream_options")), None
+    if api == "chat" and given.get("stream") is True and not options.get("include_usage"):
         with_usage = msgspec.json.encode(fields | {"stream_options": options | {"include_usage": True}})
-    return Asked(model, len(content), limit if isinstance(limit, int) and limit > 0 else None, with_usage)
+    return Asked(
+        model if isinstance(model, str) else "",
+        len(content),
+        limit if isinstance(limit, int) and limit > 0 else None,
+        with_usage,
+    )
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

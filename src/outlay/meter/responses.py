@@ -32,7 +32,7 @@ class ResponseReader:
         self._streamed: bool | None = None
 
     def feed(self, piece: bytes) -> bytes:
-        """Return what the agent should get: `piece` itself or, when usage is withheld, the other events decompressed."""
+        """Return what the agent gets: `piece` itself or, when usage is withheld, the other events decompressed."""
         try:
             plain = self._decompress(piece)
         except ValueError:

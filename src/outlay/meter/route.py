@@ -2,6 +2,7 @@
 
 import ssl
 from base64 import b64encode
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -92,5 +93,6 @@ def _trust(authorities: tuple[str, ...]) -> ssl.SSLContext:
 
     context = ssl.create_default_context()
     for file in (certifi.where(), *authorities):
-        context.load_verify_locations(file)
+        with suppress(OSError):  # OpenSSL and Node pass over a file that they cannot read, too
+            context.load_verify_locations(file)
     return context

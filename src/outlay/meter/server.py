@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import selectors
 import socket
 from typing import TYPE_CHECKING, Self
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 HOST = "127.0.0.1"
 
-_TURNS_TO_ARRIVE = 8
+_TURNS_TO_ARRIVE = 10
 """Turns of the event loop that take a request from a waiting connection to its handler, with some to spare."""
 
 
@@ -32,11 +33,14 @@ class Meter:
     async def __aenter__(self) -> Self:
         listener = socket.create_server((HOST, 0))
         self.origin = f"http://{HOST}:{listener.getsockname()[1]}"
+        self._arrivals = selectors.DefaultSelector()
+        self._arrivals.register(listener, selectors.EVENT_READ)
         loop = asyncio.get_running_loop()
         self._server = await loop.create_server(self._connect, sock=listener, backlog=socket.SOMAXCONN)
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._arrivals.close()
         self._server.close()
         try:
             await asyncio.gather(*(address.close() for address in list(self.addresses.values())))
@@ -52,8 +56,9 @@ class Meter:
 
     async def catch_up(self) -> None:
         """Let requests that were already sent reach their address, so that they find the account of their own run."""
+        waiting = not self._proxy and self._server.is_serving() and self._arrivals.select(0)
         await asyncio.sleep(0)
-        if self._proxy:
+        if waiting or self._proxy:
             for _ in range(_TURNS_TO_ARRIVE):
                 await asyncio.sleep(0)
 

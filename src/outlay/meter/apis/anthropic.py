@@ -63,7 +63,7 @@ class MessagesTally(Tally):
 
     def take(self, document: bytes) -> bool:
         event = _decode(document)
-        self.over = event.type == "message_stop"
+        self.over = self.over or event.type == "message_stop"
         message = event.message or event
         self.model = message.model or self.model
         if message.usage is None:

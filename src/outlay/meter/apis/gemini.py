@@ -73,7 +73,7 @@ class GeminiTally(Tally):
         return False
 
     def _count(self, usage: _Usage) -> None:
-        """Each chunk's counts are for the whole response so far. The prompt includes the cache; output omits thoughts."""
+        """A chunk's counts are for the response so far. The prompt includes the cache; output omits thoughts."""
         cached = usage.cached_content_token_count or 0
         uncached = (usage.prompt_token_count or 0) - cached
         if uncached < 0:

@@ -53,7 +53,11 @@ class _Action(Struct):
 
 class _Item(Struct):
     type: str = ""
-    action: _Action | None = None
+    action: _Action | str | None = None
+
+    def is_search(self) -> bool:
+        """Opening a page or finding in one is a web_search_call too, but only a search has a fee."""
+        return self.type == "web_search_call" and self.action in (None, _Action("search"))
 
 
 class _Response(Struct):
@@ -121,9 +125,7 @@ class ResponsesTally(Tally):
             self.gap = "" if event.response else "the response goes on in the background"
         elif usage := response.usage:
             items = response.output or []
-            # Opening a page or finding in one is a web_search_call too, but only a search has a fee.
-            actions = [item.action or _Action("search") for item in items if item.type == "web_search_call"]
-            searches = sum(action.type == "search" for action in actions)
+            searches = sum(item.is_search() for item in items)
             details = usage.input_tokens_details or _Details()
             tokens = _tokens(usage.input_tokens, details, usage.output_tokens)
             self.usage = (Usage(response.model or self.model, tokens, _tier(response.service_tier), searches=searches),)
