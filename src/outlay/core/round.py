@@ -1,7 +1,7 @@
 """What happened when a plan was run."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -130,3 +130,5 @@ class Round:
     """The version and digest of the book that priced it, if one did."""
     lines: tuple[int, ...] = ()
     """Each attempt's line in the source, where it has lines."""
+    goal_digests: Mapping[str, str] = field(default_factory=dict)
+    """By case, a digest of what another harness graded it against."""

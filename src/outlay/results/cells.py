@@ -1,4 +1,4 @@
-"""A runs file's values, as programs write them and as spreadsheets save them. Each parser raises `ValueError(remedy)`."""
+"""A runs file's values, as programs and spreadsheets write them. Each parser raises `ValueError(remedy)`."""
 
 import re
 from datetime import UTC, datetime, timedelta

@@ -55,7 +55,7 @@ class Script:
         with self._lock:
             turn = self._answers[case.id, has_rules] % 5
             self._answers[case.id, has_rules] += 1
-        wanted = {expected.field: expected.argument or [] for expected in case.goal_state}
+        wanted: dict[str, Any] = {expected.field: expected.argument or [] for expected in case.goal_state}
         flags = set(wanted["ac_flags"])
         scope = {"scope_in": wanted["scope_in"], "scope_out": wanted["scope_out"]}
         calls: list[Call] = [("set_goal_and_scope", {"goal": wanted["goal"].partition(": ")[2], **scope})]

@@ -37,7 +37,7 @@ def clarify(given: dict[str, Any]) -> dict[str, Any]:
         messages.append(reply.model_dump(exclude_none=True))
         for call in reply.tool_calls:
             messages.append({"role": "tool", "tool_call_id": call.id, "content": use_tool(ticket, gate, call)})
-    return ticket.result()
+    return dict(ticket.result())
 
 
 def use_tool(ticket: Ticket, gate: SafetyGate, call: Any) -> str:
