@@ -1,0 +1,182 @@
+// Draws each chart that charts.py describes, with Chart.js, when it first comes into view.
+"use strict";
+{
+  const PALETTE_SIZE = 7;
+  const SHAPES = ["circle", "rectRot", "triangle", "rect"];
+  const TEXTURES = [
+    "",
+    "M-2 2L2-2M0 8L8 0M6 10L10 6",
+    "M3 4h2",
+    "M-2 6L2 10M0 0L8 8M6-2L10 2",
+    "M0 4h8",
+    "M4 0v8",
+    "M0 0L8 8M0 8L8 0",
+  ];
+  const ROW_PIXELS = 28;
+
+  // The stylesheet's colours depend on the scheme, and only a real property resolves them.
+  function colour(name) {
+    const probe = document.querySelector(".brand svg");
+    probe.style.stroke = `var(--${name})`;
+    const resolved = getComputedStyle(probe).stroke;
+    probe.style.stroke = "";
+    return resolved;
+  }
+
+  const faint = (solid, alpha) => Chart.helpers.color(solid).alpha(alpha).rgbString();
+
+  // Stacked series differ in texture as well as in colour.
+  function textured(solid, index) {
+    const pen = new OffscreenCanvas(8, 8).getContext("2d");
+    pen.fillStyle = solid;
+    pen.fillRect(0, 0, 8, 8);
+    pen.strokeStyle = faint(colour("card"), 0.55);
+    pen.lineWidth = 1.3;
+    pen.stroke(new Path2D(TEXTURES[index % TEXTURES.length]));
+    return pen.createPattern(pen.canvas, "repeat");
+  }
+
+  function datasets(spec, { name, mark, points, colour: named }, index) {
+    const solid = colour(named || `series-${(index % PALETTE_SIZE) + 1}`);
+    const [base, value] = spec.sideways ? ["y", "x"] : ["x", "y"];
+    const data = (pick) =>
+      points.map(([name, text, at, high, low]) => ({ [base]: at, [value]: pick(high, low), name, text }));
+    const common = { label: name, index, data: data((high) => high), borderColor: solid, backgroundColor: solid };
+    const bar = { ...common, type: "bar", maxBarThickness: spec.sideways ? 18 : 44, categoryPercentage: 0.92, order: 2 };
+    const line = { ...common, type: "line", stack: `${index}`, borderWidth: 2, clip: 8, pointHoverRadius: 6 };
+    const dots = { pointStyle: SHAPES[index % SHAPES.length], pointRadius: points.length > 60 ? 2 : 4 };
+    switch (mark) {
+      case "bar":
+        return { ...bar, stack: "bars", backgroundColor: textured(solid, index) };
+      case "range": {
+        const spans = data((high, low) => (high === null ? null : [low, high]));
+        const look = { backgroundColor: faint(solid, 0.3), borderRadius: 4, borderSkipped: false, maxBarThickness: 14 };
+        return { ...bar, ...look, data: spans, grouped: false };
+      }
+      case "band": {
+        const edge = { ...line, borderWidth: 0, pointRadius: 0, pointHoverRadius: 0, order: 2 };
+        const floor = { ...edge, label: "", data: data((_, low) => low) };
+        return [{ ...edge, fill: "+1", backgroundColor: faint(solid, 0.18), pointStyle: "rect" }, floor];
+      }
+      case "dots":
+        return { ...line, ...dots, showLine: false, pointRadius: points.length > 60 ? 2.5 : 5 };
+      default:
+        return { ...line, ...dots, borderDash: mark === "dashes" ? [5, 4] : [] };
+    }
+  }
+
+  function tickFormat(unit) {
+    const style = unit === "percent" ? { style: "percent" } : /^[A-Z]{3}$/.test(unit) ? { style: "currency", currency: unit } : {};
+    return new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3, ...style }).format;
+  }
+
+  const shortened = (text, most) => (text.length > most ? `${text.slice(0, most / 2 - 1)}…${text.slice(-most / 2)}` : text);
+
+  function scale({ title, unit, labels, log, top }, more) {
+    const common = { title: { display: Boolean(title), text: title }, border: { display: false }, ...more };
+    if (labels.length) {
+      const callback = function (index) {
+        return shortened(labels[index], this.chart.width < 440 ? 20 : 34);
+      };
+      const ticks = { callback, maxRotation: 0, autoSkipPadding: 18, autoSkip: more.position !== "left" };
+      return { ...common, type: "category", labels: labels.map((_, index) => index), grid: { display: false }, ticks };
+    }
+    const format = tickFormat(unit);
+    const ticks = { callback: (value) => format(value), maxTicksLimit: 7, maxRotation: 0, padding: 6 };
+    const grid = { drawTicks: false, color: ({ tick }) => colour(tick?.value === 0 ? "dim" : "rule") };
+    const range = log ? { type: "logarithmic", afterBuildTicks: keepRoundTicks } : { type: "linear", beginAtZero: true };
+    return { ...common, ...range, max: top ?? undefined, ticks, grid };
+  }
+
+  function keepRoundTicks(axis) {
+    const leading = Math.log10(axis.max / axis.min) > 2.2 ? "1" : "125";
+    const round = axis.ticks.filter(({ value }) => new RegExp(`^[${leading}]e`).test(Number(value.toPrecision(6)).toExponential()));
+    if (round.length > 1) axis.ticks = round;
+  }
+
+  // Writes each dot's name in the first free place around it. A name with no room is left to the tooltip.
+  const dotNames = {
+    id: "dotNames",
+    afterDatasetsDraw(chart) {
+      const { ctx: pen, chartArea: area } = chart;
+      const dots = chart.getSortedVisibleDatasetMetas().flatMap((meta) =>
+        meta.data.map(({ x, y }, index) => ({ x, y, name: chart.data.datasets[meta.index].data[index].name })));
+      const taken = dots.map(({ x, y }) => [x - 5, y - 5, 10, 10]);
+      const isFree = ([x, y, w, h]) =>
+        x >= area.left && x + w <= chart.width && y >= area.top - 12 && y + h <= area.bottom &&
+        !taken.some(([a, b, c, d]) => x < a + c && a < x + w && y < b + d && b < y + h);
+      pen.save();
+      Object.assign(pen, { font: `12px ${Chart.defaults.font.family}`, textBaseline: "top", lineWidth: 3 });
+      Object.assign(pen, { fillStyle: colour("ink"), strokeStyle: colour("card") });
+      for (const { x, y, name } of dots) {
+        const text = shortened(name, 34);
+        const { width } = pen.measureText(text);
+        const places = [[9, -6], [-9 - width, -6], [-width / 2, -21], [-width / 2, 9], [6, 6], [-6 - width, -18]];
+        const box = places.map(([right, down]) => [x + right, y + down, width, 13]).find(isFree);
+        if (!box) continue;
+        taken.push(box);
+        pen.strokeText(text, box[0], box[1]);
+        pen.fillText(text, box[0], box[1]);
+      }
+      pen.restore();
+    },
+  };
+
+  function draw(figure) {
+    const spec = JSON.parse(figure.querySelector("script").textContent);
+    const canvas = figure.querySelector("canvas");
+    const hasMark = (...marks) => spec.series.some(({ mark }) => marks.includes(mark));
+    const stacked = hasMark("bar");
+    const [base, value] = spec.sideways ? ["y", "x"] : ["x", "y"];
+    if (spec.sideways) canvas.parentNode.style.height = `${spec.base.labels.length * ROW_PIXELS + 76}px`;
+    Object.assign(Chart.defaults, { color: colour("dim"), animation: false, maintainAspectRatio: false });
+    Chart.defaults.font.family = getComputedStyle(figure).fontFamily;
+    Chart.getChart(canvas)?.destroy();
+    new Chart(canvas, {
+      data: { datasets: spec.series.flatMap((series, index) => datasets(spec, series, index)) },
+      plugins: spec.named ? [dotNames] : [],
+      options: {
+        indexAxis: base,
+        layout: { padding: { top: 8, right: 8 } },
+        interaction: { mode: "nearest", axis: spec.named ? "xy" : base, intersect: false },
+        scales: {
+          [base]: scale(spec.base, { stacked, offset: hasMark("bar", "range"), position: spec.sideways ? "left" : "bottom" }),
+          [value]: scale(spec.values, { stacked }),
+        },
+        plugins: {
+          legend: {
+            display: spec.series.length > 1,
+            position: "bottom",
+            onClick: null,
+            labels: {
+              usePointStyle: hasMark("line", "dots"),
+              boxWidth: 14,
+              boxHeight: hasMark("line", "dots") ? 8 : 14,
+              padding: 14,
+              filter: ({ text }) => text,
+              sort: (a, b) => a.datasetIndex - b.datasetIndex,
+            },
+          },
+          tooltip: {
+            filter: ({ dataset, raw }) => dataset.label && raw.text,
+            callbacks: { title: ([item]) => item?.raw.name, label: ({ dataset, raw }) => `${dataset.label}: ${raw.text}` },
+          },
+        },
+      },
+    });
+  }
+
+  const watcher = new IntersectionObserver((entries) => {
+    for (const { isIntersecting, target } of entries) {
+      if (!isIntersecting) continue;
+      watcher.unobserve(target);
+      draw(target);
+    }
+  }, { rootMargin: "1200px" });
+
+  const figures = [...document.querySelectorAll(".chart")];
+  const watchAll = () => figures.forEach((figure) => watcher.observe(figure));
+  watchAll();
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", watchAll);
+  addEventListener("beforeprint", () => figures.filter((figure) => figure.offsetParent).forEach(draw));
+}
