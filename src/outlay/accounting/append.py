@@ -1,11 +1,12 @@
 """Adds one attempt to an attempts file."""
 
-import csv
 import io
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 
 from outlay.accounting.attempts import tally_batch, tally_table, unknown_task
+from outlay.accounting.canonical import canonical_csv
 from outlay.accounting.cells import ALL_RULES, ATTEMPT_COLUMNS, ATTEMPT_RULES, NAME, guarded, parse_batch
 from outlay.accounting.manifest import read_manifest
 from outlay.accounting.tally import Tally
@@ -87,24 +88,14 @@ def _check(row: Mapping[str, str], tally: Tally, path: StrPath) -> None:
 
 def _with_row(text: str, row: Mapping[str, str], extra: list[str], path: StrPath) -> str:
     table = Table(io.StringIO(text, newline=""), path, ATTEMPT_COLUMNS, extra)
-    out = io.StringIO(newline="")
-
-    def write(cells: list[str]) -> None:
-        line = io.StringIO(newline="")
-        csv.writer(line, delimiter=table.header.separator).writerow(cells)  # its own line end makes it quote CR and LF
-        out.write(line.getvalue().removesuffix("\r\n") + table.line_end)
-
+    layout = (table.header.separator, table.line_end)
     if added := [column for column in extra if column not in table.columns]:
-        out.write("\ufeff" if text.startswith("\ufeff") else "")
-        out.writelines(title + table.line_end for title in table.titles)
-        write([*table.header.cells, *added])
-        for _, rows in table.records(Problems()):
-            for cells in rows:
-                write(cells + [""] * len(added))
-    else:
-        out.write(text if text.endswith(("\n", "\r")) else text + table.line_end)
-    write([row.get(column, "") for column in (*table.header.columns, *added)])
-    return out.getvalue()
+        start = "\ufeff" * text.startswith("\ufeff") + "".join(title + table.line_end for title in table.titles)
+        widened = (cells + [""] * len(added) for _, rows in table.records(Problems()) for cells in rows)
+        text = start + canonical_csv(chain([[*table.header.cells, *added]], widened), *layout)
+    elif not text.endswith(("\n", "\r")):
+        text += table.line_end
+    return text + canonical_csv([[row.get(column, "") for column in (*table.header.columns, *added)]], *layout)
 
 
 def _encoded(text: str, encoding: str, path: StrPath) -> bytes:

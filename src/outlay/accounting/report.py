@@ -1,10 +1,10 @@
 """What `summarize` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal
 
-from outlay.core.money import Basis, Cost, share
+from outlay.core.money import EXACT, Basis, Cost, share
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,12 @@ class Account:
     @property
     def total_cost(self) -> Decimal | None:
         return self.cost.total if self.attempts else None
+
+    @property
+    def accepted_cost(self) -> Cost:
+        """Of the accepted attempts alone, so never what an accepted task cost."""
+        known = EXACT.subtract(self.cost.known, self.failed_cost.known)
+        return replace(self.cost, known=known, unknown=self.cost.unknown - self.failed_cost.unknown)
 
     @property
     def success_rate(self) -> float:
@@ -105,7 +111,8 @@ class Account:
 class Summary:
     configurations: tuple[Account, ...]
     """Sorted by name, then by repeat."""
-    basis: Basis
+    basis: Basis | None
+    """None if a round's configurations differ in it. Each account's `cost` has its own."""
     source: str
     """The attempts file or the round."""
     warnings: tuple[str, ...] = ()

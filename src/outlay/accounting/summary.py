@@ -53,7 +53,7 @@ def summarize(
 
 def planned_names(given: Iterable[str], found: Collection[str]) -> set[str]:
     """Each of `given` is a name, or several with commas between them."""
-    names = set()
+    names: set[str] = set()
     for text in [given] if isinstance(given, str) else given:
         names.update([text] if text in found else map(str.strip, text.split(",")))
     return names - {""}

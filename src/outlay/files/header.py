@@ -80,6 +80,8 @@ def _refuse_rows_above(titles: Sequence[str], header: Header, required: Sequence
     for line, text in enumerate(titles, 1):
         cells = next(csv.reader([text], delimiter=header.separator), [])
         filled = sum(name in required and bool(cell.strip()) for name, cell in zip(header.columns, cells, strict=False))
-        if len(cells) == len(header.cells) and filled > max(1, len(required) / 2):
+        # Two cells may well be a title, as in "Tasks, March", or one that is set off by an empty row.
+        may_be_title = filled < 3 and (line < len(titles) or any(cell.startswith(" ") for cell in cells))
+        if len(cells) == len(header.cells) and filled > max(1, len(required) / 2) and not may_be_title:
             cause = f"this looks like a row of data, but the header is below it, on line {header.line}"
             raise OutlayError(cause, "move it below the header, or delete it if it is a title", path, line)

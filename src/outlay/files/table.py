@@ -55,6 +55,10 @@ def is_workbook(path: StrPath) -> bool:
     return str(path).lower().endswith(_WORKBOOKS)
 
 
+def line_breaks(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
+
+
 class Table:
     """An open table, which can be read through once."""
 
@@ -63,12 +67,17 @@ class Table:
         self.path = path
         self._encoding = file.encoding
         head = self._read_head(file)
-        self.header = find_header(head, required, optional, path)
+        try:
+            self.header = find_header(head, required, optional, path)
+        except csv.Error as error:
+            raise OutlayError(*self._unreadable(error, 0)._replace(line=None)) from None
         self.columns = tuple(filter(None, self.header.columns))
         """Every named column, in the file's order."""
         self.extra = tuple(name for name in self.columns if name not in (*required, *optional))
         self.titles = tuple(text.rstrip("\r\n") for text in head[: self.header.line - 1])
         self.line_end = "\r\n" if head[0].endswith("\r\n") else "\r" if head[0].endswith("\r") else "\n"
+        self.skipped_rows = 0
+        """Those not handed over so far: empty, malformed, or a repeat of the header."""
         self._lines = chain(head[self.header.last_line :], file)
         self._key = max(at for at, name in enumerate(self.header.columns) if name and name not in self.extra)
 
@@ -151,6 +160,7 @@ class Table:
             elif row[self._key] not in spellings or not self._repeats_header(row):
                 kept_lines.append(line)
                 kept.append(row + [""] * (width - len(row)))
+        self.skipped_rows += len(rows) - len(kept)
         return kept_lines, kept
 
     def _repeats_header(self, row: list[str]) -> bool:
@@ -175,5 +185,5 @@ def _starts(first: int, rows: list[list[str]]) -> Iterator[int]:
     """The line that each row starts on, and then the next, where cells hold line breaks."""
     for text in map(",".join, rows):
         yield first
-        first += 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
+        first += 1 + line_breaks(text)
     yield first

@@ -16,27 +16,29 @@ _LONGEST_DURATION_SECONDS = Decimal("1e15")  # amounts reach far beyond a float
 
 def document(report: Summary) -> Document:
     accounts = report.configurations
-    parts: list[Part] = [Heading(f"Cost per accepted task ({figures.BASIS_LABELS[report.basis]})")]
+    basis = figures.BASIS_LABELS[report.basis] if report.basis else "list prices and reported costs: see each basis"
+    parts: list[Part] = [Heading(f"Cost per accepted task ({basis})")]
     judged = any(account.judge_cost for account in accounts)
-    groups = list(_that_fit([_column(account, judged) for account in accounts]))
+    groups = list(_that_fit([column(account, judged, report.basis is None) for account in accounts]))
     if len(groups) > 1:
-        parts.append(_overview(accounts))
+        parts.append(overview(accounts))
     for group in groups:
-        header = ["", *(column[""].text for column in group)]
-        rows = [[Span(label), *(column[label] for column in group)] for label in group[0] if label]
+        header = ["", *(cells[""].text for cells in group)]
+        rows = [[Span(label), *(cells[label] for cells in group)] for label in group[0] if label]
         parts.append(Table(header, rows, "l" + "r" * len(group)))
-    if gaps := [*(gap for account in accounts for gap in _gaps(account)), *report.warnings]:
-        parts.append(Bullets(gaps, "warn"))
+    if caveats := [*(gap for account in accounts for gap in gaps(account)), *report.warnings]:
+        parts.append(Bullets(caveats, "warn"))
     parts.append(Span("Costs include failed attempts and retries. Rates are over planned tasks.", "dim"))
     return parts
 
 
-def _column(account: Account, judged: bool) -> dict[str, Span]:
+def column(account: Account, judged: bool, mixed: bool = False) -> dict[str, Span]:
     """An account's cells by their labels. The one with no label heads the column."""
     seconds = account.cumulative_attempt_duration_seconds
     cells: dict[str, str | Span] = {
         "": account.label,
         "Cost per accepted task": _unit_cost(account),
+        **({"Cost basis": account.cost.basis} if mixed else {}),
         "Total cost": _cost(account, account.cost),
         "Spent on failed attempts": _failed_cost(account),
         **({"Judge's cost, apart": figures.cost(account.judge_cost or Cost())} if judged else {}),
@@ -61,17 +63,17 @@ def _column(account: Account, judged: bool) -> dict[str, Span]:
 def _that_fit(columns: Sequence[dict[str, Span]]) -> Iterator[list[dict[str, Span]]]:
     group: list[dict[str, Span]] = []
     used = 0
-    for column in columns:
-        width = 2 + max(columns_of(cell.text) for cell in column.values())
+    for cells in columns:
+        width = 2 + max(columns_of(cell.text) for cell in cells.values())
         if group and used + width > _ROOM_FOR_ACCOUNTS:
             yield group
             group, used = [], 0
-        group.append(column)
+        group.append(cells)
         used += width
     yield group
 
 
-def _overview(accounts: Sequence[Account]) -> Table:
+def overview(accounts: Sequence[Account]) -> Table:
     """A row each, for when there are too many to stand side by side."""
     rows: list[Sequence[str | Span]] = [
         (each.label, _unit_cost(each), _cost(each, each.cost), _failed_cost(each), _accepted(each)) for each in accounts
@@ -79,7 +81,7 @@ def _overview(accounts: Sequence[Account]) -> Table:
     return Table(["Configuration", "Per accepted", "Total", "On failures", "Accepted"], rows, "lrrrr")
 
 
-def _gaps(account: Account) -> Iterator[str]:
+def gaps(account: Account) -> Iterator[str]:
     if account.status == "missing":
         yield f"{account.label}: planned, but it has no attempts"
     elif account.not_attempted:

@@ -1,0 +1,47 @@
+"""`summarize` on a million attempts, beside one bare pass of `csv.reader` over the same file."""
+
+import random
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import OUTLAY, Bench, Row
+from outlay.accounting.cells import ATTEMPT_COLUMNS
+from outlay.accounting.summary import summarize
+
+CONFIGURATIONS, TRIES = 4, 2
+BARE_PASS = "import csv, sys\nfor row in csv.reader(open(sys.argv[1], encoding='utf-8', newline='')): pass"
+
+
+def write_files(folder: Path, attempts: int, seed: int) -> tuple[Path, Path]:
+    """Costs, tokens and times seldom repeat and configurations interleave, which is the slow case."""
+    chance, tasks = random.Random(seed), attempts // (CONFIGURATIONS * TRIES)
+    tasks_path, attempts_path = folder / "tasks.csv", folder / "attempts.csv"
+    with tasks_path.open("w", encoding="utf-8") as file:
+        file.write("task_id,acceptance_id\n")
+        file.writelines(f"task{task},accept{task}\n" for task in range(tasks))
+    with attempts_path.open("w", encoding="utf-8") as file:
+        file.write(",".join(ATTEMPT_COLUMNS) + "\n")
+        for row in range(tasks * CONFIGURATIONS * TRIES):
+            task, slot = divmod(row, CONFIGURATIONS * TRIES)
+            attempt, configuration = divmod(slot, CONFIGURATIONS)
+            accepted = "true" if attempt and chance.random() < 0.7 else "false"
+            tokens = ",".join(str(chance.randrange(limit)) for limit in (90_000, 900_000, 9_000))
+            file.write(
+                f"model-{configuration},task{task},{attempt + 1},accept{task},{accepted},{chance.random():.6f},USD,"
+                f"{tokens},{chance.uniform(5, 900):.2f},{chance.randrange(10)},0,done,\n"
+            )
+    return tasks_path, attempts_path
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    rows = bench.scaled(1_000_000)
+    tasks, attempts = write_files(bench.folder, rows, bench.seed)
+    yield Row(
+        "summarize",
+        f"{rows:,} attempts",
+        bench.command(OUTLAY, "summarize", "--tasks", tasks, "--attempts", attempts),
+        bench.call(lambda: summarize(tasks, attempts)),
+        "one bare csv.reader pass (a floor, not a rival)",
+        bench.command(sys.executable, "-c", BARE_PASS, attempts),
+    )

@@ -1,0 +1,144 @@
+"""Respells a cell that a spreadsheet or a person wrote, where it can mean only one thing."""
+
+import re
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from typing import NamedTuple
+from unicodedata import normalize
+
+from outlay.accounting.cells import ORDINAL, VERDICT, WHOLE_NUMBER, BadCell, Rule
+from outlay.files.spreadsheet import as_text
+
+_TRUE = ("true", "1", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "是")
+_FALSE = ("false", "0", "no", "n", "falsch", "faux", "falso", "onwaar", "否")
+_VERDICTS = dict.fromkeys(_TRUE, "true") | dict.fromkeys(_FALSE, "false")
+_SYMBOLS = {
+    "$": ("USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN"),
+    "US$": ("USD",),
+    "NT$": ("TWD",),
+    "HK$": ("HKD",),
+    "€": ("EUR",),
+    "£": ("GBP",),
+    "¥": ("JPY", "CNY", "RMB"),
+    "₹": ("INR",),
+    "₩": ("KRW",),
+}
+_UNIT = "|".join([*map(re.escape, _SYMBOLS), "[A-Z]{3}"])
+_WITH_UNIT = re.compile(rf"({_UNIT}) ?([0-9.,].*)|(.*[0-9]) ?({_UNIT})")
+_PADDING = " \ufeff\u200b"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+class Notation(NamedTuple):
+    """What is known of how a file writes numbers."""
+
+    decimal_marks: Collection[str]
+    """The one that the user gave, or else those that the file's unambiguous numbers use."""
+    is_stated: bool
+    typed: Collection[str] = ()
+    """Numbers that a workbook holds as numbers, so that their point is beyond doubt."""
+
+
+def trimmed(cell: str) -> str:
+    while cell != (shorter := cell.strip().strip(_PADDING)):
+        cell = shorter
+    return cell
+
+
+def mend_text(cell: str) -> str:
+    """Keep free text from being taken for a formula. A negative number is none."""
+    return cell if re.fullmatch(r"[-+]?[0-9]*[.,]?[0-9]+%?", cell) else str(as_text(cell))
+
+
+def mend_name(cell: str) -> str:
+    return str(as_text(trimmed(cell)))
+
+
+def mend_currency(cell: str) -> str:
+    code = mend_name(cell)
+    return code.upper() if re.fullmatch("[a-zA-Z]{3}", code) else code
+
+
+def mend_value(cell: str, rule: Rule, notation: Notation, currency: str | None = None) -> str:
+    """A verdict or a number. `currency` is the one that a cost's symbol must agree with."""
+    text = _narrowed(cell)
+    if rule is VERDICT:
+        if text and text.casefold() not in _VERDICTS:
+            raise BadCell("is not a verdict", "write true or false")
+        return _VERDICTS.get(text.casefold(), text)
+    if currency is not None:
+        text = _without_unit(text, currency)
+    if not text or text.startswith("-"):
+        return text
+    is_whole = rule in (ORDINAL, WHOLE_NUMBER)
+    readings = {".": text} if cell in notation.typed else _readings(text)
+    if not readings:
+        raise BadCell("is not a number", "write digits, with a point before any decimals")
+    if is_whole:
+        readings = _whole(readings)
+    return _chosen(readings, notation, is_whole)
+
+
+def marks_shown(cells: Iterable[str]) -> set[str]:
+    """The decimal marks of those `cells` that can be read with only one."""
+    marks: set[str] = set()
+    for cell in cells:
+        text = _narrowed(cell)
+        with_unit = _WITH_UNIT.fullmatch(text)
+        readings = _readings(with_unit[2] or with_unit[3] if with_unit else text)
+        if len(readings) == 1:
+            marks.update(readings)
+    return marks
+
+
+def _narrowed(cell: str) -> str:
+    """Full-width digits and letters as ASCII. NFKC would also turn 10² into 102, so superscripts stay."""
+    text = trimmed(cell)
+    if not text.isascii():
+        text = "".join(each if each.isnumeric() and not each.isdecimal() else normalize("NFKC", each) for each in text)
+    return text.removeprefix("'").removeprefix("+")
+
+
+def _without_unit(text: str, currency: str) -> str:
+    if not (found := _WITH_UNIT.fullmatch(text)):
+        return text
+    unit = found[1] or found[4]
+    if currency != unit and currency not in _SYMBOLS.get(unit, ()):
+        raise BadCell(f"is not in {currency or 'a named currency'}", "correct the amount or the row's currency")
+    return found[2] or found[3]
+
+
+def _readings(text: str) -> dict[str, str]:
+    """`text` as a plain decimal, by each decimal mark that makes it a number."""
+    readings = {}
+    for mark, other in _OTHER_MARK.items():
+        grouped = rf"[1-9][0-9]{{0,2}}(?:[{other} '’_][0-9]{{3}})+"
+        found = re.fullmatch(rf"({grouped}|[0-9]*)(?:[{mark}]([0-9]*))?([eE][-+]?[0-9]{{1,4}})?", text)
+        if found and (found[1] or found[2]):
+            units = re.sub("[^0-9]", "", found[1]).lstrip("0") or "0"
+            readings[mark] = units + (f".{found[2]}" if found[2] else "") + (found[3] or "")
+    return readings
+
+
+def _whole(readings: dict[str, str]) -> dict[str, str]:
+    numbers = {mark: Decimal(text) for mark, text in readings.items()}
+    if any(int(number.as_tuple().exponent) > 0 for number in numbers.values()):
+        raise BadCell("has lost its last digits", "format the column as a plain number, and save the sheet again")
+    whole = {mark: f"{number.to_integral():f}" for mark, number in numbers.items() if number == number.to_integral()}
+    if not whole:
+        raise BadCell("is not a whole number", "correct it")
+    return whole
+
+
+def _chosen(readings: dict[str, str], notation: Notation, is_whole: bool) -> str:
+    if len(set(readings.values())) == 1:
+        return next(iter(readings.values()))
+    marks = notation.decimal_marks
+    mark = next(iter(marks)) if len(marks) == 1 else None
+    # An amount is made a thousand times larger only on the user's word, since one file can mix two habits.
+    if mark and (notation.is_stated or is_whole or "." in readings[mark]):
+        return readings[mark]
+    if not marks and not is_whole and "." in readings["."]:
+        return readings["."]  # valid as it stands, and nothing in the file suggests otherwise
+    cause = f"could be {readings['.']} or {readings[',']}"
+    raise BadCell(cause, "say which mark the file's decimals use: --decimal point or --decimal comma")

@@ -1,0 +1,232 @@
+"""Writes a canonical copy of a tasks or attempts file: UTF-8, commas, columns in order, plain values."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from outlay.accounting import mend
+from outlay.accounting.canonical import canonical_csv
+from outlay.accounting.cells import (
+    ALL_RULES,
+    ATTEMPT_COLUMNS,
+    ATTEMPT_RULES,
+    COST_COLUMNS,
+    FREE_TEXT_COLUMNS,
+    NAME,
+    TASK_COLUMNS,
+    TASK_RULES,
+    VERDICT,
+    BadCell,
+)
+from outlay.accounting.manifest import by_line
+from outlay.accounting.names import lookalike_warnings
+from outlay.accounting.workbook import Sheet, read_sheet
+from outlay.core.errors import OutlayError, Problem, Problems, quoted
+from outlay.core.words import count
+from outlay.files.fresh import write_fresh
+from outlay.files.table import Table, is_workbook, open_table
+from outlay.files.text import StrPath, write_whole
+
+_OPTIONAL = (*ATTEMPT_COLUMNS, *COST_COLUMNS.values())
+_MARKS = {"point": ".", "comma": ","}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One respelling, and every place where it was made."""
+
+    column: str
+    before: str
+    after: str
+    lines: tuple[int, ...]
+    """Of the source; for a workbook, its rows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tidied:
+    source: str
+    output: str
+    kind: Literal["tasks", "attempts"]
+    rows: int
+    layout: tuple[str, ...]
+    """What was done to the file as a whole."""
+    changes: tuple[Change, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def changed_cells(self) -> int:
+        return sum(len(change.lines) for change in self.changes)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "output": self.output,
+            "kind": self.kind,
+            "rows": self.rows,
+            "layout": list(self.layout),
+            "changes": [
+                {"column": each.column, "before": each.before, "after": each.after, "lines": list(each.lines)}
+                for each in self.changes
+            ],
+            "warnings": list(self.warnings),
+        }
+
+
+def tidy(
+    path: StrPath,
+    output: StrPath | None = None,
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+) -> Tidied:
+    """Copy a CSV file or a workbook's sheet to `output`, spelled as `summarize` requires, and list each change.
+
+    `output` is `NAME.tidy.csv` beside the source unless given, and only a given one is replaced. `decimal` is the mark
+    that the source's numbers use. If any value is unusable or could mean two things, nothing is written.
+    """
+    target = Path(path).parent / f"{Path(path).stem}.tidy.csv" if output is None else Path(output)
+    if target.exists() and target.samefile(path):
+        raise OutlayError("the copy would replace its source", "give -o another name", target)
+    if Path(path).exists() and not Path(path).is_file():
+        raise OutlayError("this is not a regular file", "name a CSV file or a workbook", path)
+    if is_workbook(target):
+        raise OutlayError("the copy is CSV, not a workbook", "give -o a name that ends in .csv", target)
+    if sheet is not None and not is_workbook(path):
+        raise OutlayError("--sheet applies only to a workbook", "leave it out", path)
+    source = read_sheet(path, TASK_COLUMNS, sheet) if is_workbook(path) else Sheet("", "", {}, set(), set())
+
+    def opened() -> AbstractContextManager[Table]:
+        if is_workbook(path):
+            return nullcontext(Table(io.StringIO(source.text, newline=""), path, TASK_COLUMNS, _OPTIONAL))
+        return open_table(path, TASK_COLUMNS, _OPTIONAL, encoding=encoding)
+
+    with opened() as table:
+        marks = {_MARKS[decimal]} if decimal else _marks_shown(table, source)
+    with opened() as table:
+        copy = _Copy(table, source, mend.Notation(marks, bool(decimal), source.numbers))
+        content = b"".join(text.encode() for text in copy.pieces())
+    if output is None:
+        write_fresh({target: content}, "delete it, or name the copy with -o")
+    else:
+        write_whole(target, content)
+    changes = tuple(Change(*change, tuple(lines)) for change, lines in copy.changes.items())
+    layout = tuple(_layout_changes(table, copy.columns, source, encoding))
+    warnings = tuple(lookalike_warnings(copy.configurations))
+    return Tidied(str(path), str(target), copy.kind, copy.rows, layout, changes, warnings)
+
+
+class _Copy:
+    """Reads a table through, and keeps what it changed."""
+
+    def __init__(self, table: Table, source: Sheet, notation: mend.Notation) -> None:
+        self.table, self.source, self.notation = table, source, notation
+        self.kind = _kind(table)
+        leading = ATTEMPT_COLUMNS if self.kind == "attempts" else TASK_COLUMNS
+        self.rules = ALL_RULES if self.kind == "attempts" else TASK_RULES
+        self.columns = (*leading, *(column for column in table.columns if column not in leading))
+        self.changes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        self.configurations: set[str] = set()
+        self.rows = 0
+        self._mended = lru_cache(50_000)(self._mend)
+
+    def pieces(self) -> Iterator[str]:
+        problems = Problems()
+        yield canonical_csv([list(map(mend.mend_text, self.columns))])
+        for lines, rows in self.table.records(problems):
+            numbers = [self.source.rows.get(line, line) for line in lines]
+            columns = list(zip(self.table.header.columns, zip(*rows, strict=True), strict=True))
+            found = [problem for at, column in enumerate(columns) for problem in self._strays(at, *column, numbers)]
+            cells = dict.fromkeys(self.columns, ("",) * len(rows)) | dict(columns)
+            mended = {column: self._column(column, cells, numbers, found) for column in self.columns}
+            problems.add(*by_line(found))
+            self.configurations.update(mended["configuration"] if self.kind == "attempts" else ())
+            self.rows += len(rows)
+            yield canonical_csv(zip(*mended.values(), strict=True))
+        problems.check()
+
+    def _strays(self, at: int, column: str, cells: Sequence[str], lines: Sequence[int]) -> Iterator[Problem]:
+        """A column with no name is left out of the copy, so it must be empty."""
+        for line, cell in zip(lines, cells, strict=True) if not column else ():
+            if cell.strip():
+                cause = f"column {at + 1} has no name, but holds {quoted(cell)}"
+                yield Problem(cause, "name the column, or empty it", self.table.path, line)
+                return
+
+    def _column(
+        self, column: str, cells: Mapping[str, Sequence[str]], lines: Sequence[int], found: list[Problem]
+    ) -> list[str]:
+        is_billed = self.kind == "attempts" and column == "billed_cost"
+        fixed_currency = "USD" if column in COST_COLUMNS.values() else None
+        currencies = cells["currency"] if is_billed else [fixed_currency] * len(lines)
+        mended = []
+        for line, before, currency in zip(lines, cells[column], currencies, strict=True):
+            try:
+                after = self._mended(column, before, currency)
+            except BadCell as bad:
+                found.append(bad.at(column, before, self.table.path, line))
+                after = before
+            if after != before:
+                self.changes[column, before, after].append(line)
+            mended.append(after)
+        return mended
+
+    def _mend(self, column: str, cell: str, currency: str | None) -> str:
+        rule = self.rules.get(column)
+        if rule is None:
+            return mend.mend_text(cell)
+        if cell in self.source.others:
+            raise BadCell("is a date, an error or a rounded number in the sheet", "format it as text, and retype it")
+        if rule is NAME:
+            mended = mend.mend_currency(cell) if column == "currency" else mend.mend_name(cell)
+        else:
+            mended = mend.mend_value(cell, rule, self.notation, currency and mend.mend_currency(currency))
+        rule.parse(mended)
+        return mended
+
+
+def _kind(table: Table) -> Literal["tasks", "attempts"]:
+    missing = [column for column in ATTEMPT_RULES if column not in table.columns]
+    if {"attempt", "accepted", "billed_cost"} <= set(missing):
+        return "tasks"
+    if missing:
+        cause = f"missing {count(len(missing), 'column')}: {', '.join(missing)}"
+        raise OutlayError(cause, "add and fill in what an attempts file needs", table.path, table.header.line)
+    return "attempts"
+
+
+def _marks_shown(table: Table, source: Sheet) -> set[str]:
+    numeric = [column for column in table.columns if ALL_RULES.get(column, NAME) not in (NAME, VERDICT)]
+    marks: set[str] = set()
+    for batch in table.batches(Problems()):
+        cells = {cell for column in numeric for cell in batch.columns[column] if not cell.isdigit()}
+        marks |= mend.marks_shown(cells - source.numbers)
+    return marks
+
+
+def _layout_changes(table: Table, columns: Sequence[str], source: Sheet, encoding: str | None) -> Iterator[str]:
+    header = table.header
+    if source.name:
+        yield f"read the sheet {quoted(source.name)}"
+    elif encoding:
+        yield f"converted {encoding} to UTF-8"
+    if header.separator != ",":
+        yield f"replaced the separator {header.separator!r} with a comma"
+    for title in table.titles:
+        if title.strip(header.separator + ' "'):
+            yield f"left out the title {quoted(title.strip(header.separator))}"
+    if table.skipped_rows:
+        yield f"left out {count(table.skipped_rows, 'row')}, empty or a repeat of the header"
+    for cell, column in zip(header.cells, header.columns, strict=True):
+        if column and cell != mend.mend_text(column):
+            yield f"renamed the column {quoted(cell)} to {mend.mend_text(column)}"
+    for column in FREE_TEXT_COLUMNS:
+        if column in columns and column not in table.columns:
+            yield f"added the empty column {column}"
+    if [column for column in columns if column in table.columns] != list(table.columns):
+        yield "put the columns in order"

@@ -1,0 +1,92 @@
+"""Turns a workbook's sheet into CSV text, so that the table reader can read it."""
+
+import csv
+import io
+from collections.abc import Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from itertools import islice
+from typing import Any, NamedTuple
+
+from outlay.accounting.canonical import canonical_csv
+from outlay.core.errors import OutlayError, quoted
+from outlay.core.words import choose_from, some
+from outlay.files.header import column_key
+from outlay.files.table import HEADER_WITHIN_LINES, line_breaks
+from outlay.files.text import StrPath
+
+MAX_WORKBOOK_BYTES = 100 << 20
+
+
+class Sheet(NamedTuple):
+    name: str
+    text: str
+    rows: dict[int, int]
+    """The sheet's row for each line of `text` that starts one."""
+    numbers: set[str]
+    """The text of the cells that hold numbers."""
+    others: set[str]
+    """The text of the cells that hold dates, times, errors, or numbers too long to have kept their digits."""
+
+
+def read_sheet(path: StrPath, required: Sequence[str], name: str | None) -> Sheet:
+    """The sheet `name`, or else the only one that has the `required` columns."""
+    sheets = _sheets(path, name)
+    tables = [sheet for sheet in sheets if len(sheets) == 1 or _has_columns(sheet, required)]
+    if len(tables) == 1:
+        return tables[0]
+    names = some([quoted(sheet.name) for sheet in tables or sheets])
+    cause = f"{'several sheets have' if tables else 'no sheet has'} the columns {', '.join(required)}"
+    raise OutlayError(cause, f"name one with --sheet: {names}", path)
+
+
+def _sheets(path: StrPath, name: str | None) -> list[Sheet]:
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook
+    except ImportError:
+        remedy = "install Outlay's xlsx extra (`pip install python-calamine`), or save the sheet as CSV"
+        raise OutlayError("reading a workbook needs python-calamine", remedy, path) from None
+    with open(path, "rb") as file:
+        content = file.read(MAX_WORKBOOK_BYTES + 1)
+    if len(content) > MAX_WORKBOOK_BYTES:
+        raise OutlayError(f"the workbook is over the limit of {MAX_WORKBOOK_BYTES >> 20} MiB", "save it as CSV", path)
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        if name is not None and name not in workbook.sheet_names:
+            raise OutlayError(f"no sheet {quoted(name)}", choose_from(name, workbook.sheet_names), path)
+        return [
+            _sheet(each, workbook.get_sheet_by_name(each).to_python(skip_empty_area=False, preserve_errors=True))
+            for each in ([name] if name is not None else workbook.sheet_names)
+        ]
+    except CalamineError as error:
+        raise OutlayError(f"the workbook cannot be read ({error})", "save it again as xlsx or CSV", path) from None
+
+
+def _sheet(name: str, grid: Sequence[Sequence[Any]]) -> Sheet:
+    sheet, lines, line = Sheet(name, "", {}, set(), set()), [], 1
+    for number, cells in enumerate(grid, 1):
+        sheet.rows[line] = number
+        lines.append(text := canonical_csv([[_text(cell, sheet) for cell in cells]]))
+        line += line_breaks(text)
+    return sheet._replace(text="".join(lines))
+
+
+def _text(cell: Any, sheet: Sheet) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, int | float):
+        # Spreadsheets keep 15 digits. Any beyond are binary noise, as in 0.1 + 0.2.
+        text = f"{cell:.15g}" if abs(cell) >= 1e15 else f"{Decimal(f'{cell:.15g}'):f}"
+        (sheet.others if abs(cell) >= 1e15 else sheet.numbers).add(text)
+        return text
+    text = str(cell if isinstance(cell, date | time | timedelta) else cell.value)
+    sheet.others.add(text)
+    return text
+
+
+def _has_columns(sheet: Sheet, required: Sequence[str]) -> bool:
+    head = csv.reader(io.StringIO(sheet.text, newline=""))
+    wanted = set(map(column_key, required))
+    return any(wanted <= set(map(column_key, row)) for row in islice(head, HEADER_WITHIN_LINES))
