@@ -166,14 +166,16 @@ def test_an_unplanned_configuration_is_reported_and_pointed_out(cli):
     assert "not among the planned configurations, but reported: 'demo'" in done.stderr
 
 
-@pytest.mark.parametrize("names", [("Demo", "demo"), ("caf\u00e9", "cafe\u0301"), ("gpt", "ｇｐｔ"), ("a", "a\u200b")])
+@pytest.mark.parametrize(
+    "names", [("Demo", "demo"), ("demo.", "demo"), ("caf\u00e9", "cafe\u0301"), ("gpt", "ｇｐｔ"), ("a", "a\u200b")]
+)
 def test_lookalike_configurations_are_pointed_out_and_kept_apart(cli, names):
     files([row(configuration=name) for name in names])
 
     done = cli("summarize", *FLAGS)
 
     assert len(json.loads(done.stdout)["configurations"]) == 2
-    assert "differ only in case or Unicode form" in done.stderr
+    assert "differ only in case, Unicode form" in done.stderr
 
 
 def test_list_prices_are_in_dollars_labelled_and_never_mixed_with_bills(cli):

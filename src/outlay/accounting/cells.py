@@ -73,7 +73,9 @@ def amount(cell: str) -> Decimal:
     try:
         number = Decimal(cell, EXACT)
     except InvalidOperation:
-        raise BadCell("is not a decimal number", f"write it like 1234.5; {_TIDY}") from None
+        has_figure = any(map(str.isdigit, cell)) and not cell.startswith("#")
+        remedy = _TIDY if has_figure else "only a cost may be unknown, and is then left blank"
+        raise BadCell("is not a decimal number", f"write it like 1234.5; {remedy}") from None
     _, digits, exponent = number.as_tuple()
     if not isinstance(exponent, int):
         raise BadCell("is not finite", "write the real figure")

@@ -6,10 +6,10 @@ from unicodedata import category, normalize
 
 
 def folded(name: str) -> str:
-    """A name less its case, its Unicode form and any invisible characters."""
-    if name.isascii():
-        return name.lower()
-    return "".join(letter for letter in normalize("NFKC", name).casefold() if category(letter) != "Cf")
+    """A name less its case, its Unicode form, invisible characters, spaces and any closing punctuation."""
+    if not name.isascii():
+        name = "".join(letter for letter in normalize("NFKC", name) if category(letter) != "Cf")
+    return name.casefold().replace(" ", "").rstrip(".,;。")
 
 
 def lookalike_warnings(configurations: Iterable[str]) -> Iterator[str]:
@@ -21,6 +21,6 @@ def lookalike_warnings(configurations: Iterable[str]) -> Iterator[str]:
             case_shows_it = len({name.casefold() for name in names}) == 1
             shown = " and ".join(map(repr if case_shows_it else ascii, names))
             yield (
-                f"configurations {shown} differ only in case or Unicode form, and are counted apart; "
-                "spell them alike if they are one"
+                f"configurations {shown} differ only in case, Unicode form, spaces or a stray mark, "
+                "and are counted apart; spell them alike if they are one"
             )

@@ -51,13 +51,12 @@ def _sheets(path: StrPath, name: str | None) -> list[Sheet]:
     if len(content) > MAX_WORKBOOK_BYTES:
         raise OutlayError(f"the workbook is over the limit of {MAX_WORKBOOK_BYTES >> 20} MiB", "save it as CSV", path)
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if name is not None and name not in workbook.sheet_names:
             raise OutlayError(f"no sheet {quoted(name)}", choose_from(name, workbook.sheet_names), path)
-        return [
-            _sheet(each, workbook.get_sheet_by_name(each).to_python(skip_empty_area=False, preserve_errors=True))
-            for each in ([name] if name is not None else workbook.sheet_names)
-        ]
+        names = workbook.sheet_names if name is None else [name]
+        sheets = (workbook.get_sheet_by_name(each, load_merged_cells=False) for each in names)
+        return [_sheet(each.name, each.to_python(skip_empty_area=False, preserve_errors=True)) for each in sheets]
     except CalamineError as error:
         raise OutlayError(f"the workbook cannot be read ({error})", "save it again as xlsx or CSV", path) from None
 
