@@ -5,8 +5,10 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from http.client import IncompleteRead
 
 import pytest
 
@@ -79,7 +81,7 @@ def test_a_response_without_usage_is_unknown(rig, api, stream):
 def test_a_response_cut_by_the_upstream_is_broken_for_the_agent_too_and_unknown(rig, api, stream):
     rig.reply(cut=True)
 
-    with pytest.raises(Exception, match="IncompleteRead"):
+    with pytest.raises(IncompleteRead):
         rig.call(api, stream)
 
     assert rig.reading.unknown == "the upstream broke off during the call"
@@ -220,7 +222,9 @@ def test_an_account_that_cannot_write_fails_the_call_and_the_release(rig, hook, 
 
     setattr(rig.books, hook, full)
 
-    assert (rig.call().status, len(rig.vendor.bills)) == (500, bills)
+    with suppress(IncompleteRead):  # the headers may have gone already
+        assert rig.call().status == 500
+    assert len(rig.vendor.bills) == bills
     with pytest.raises(OSError, match="disk full"):
         rig.wait(rig.address.release())
 

@@ -38,6 +38,23 @@ class Usage:
     tier: str = "standard"
     region: str = ""
     searches: int = 0
+    provider: str = ""
+    """Who served the model, where an agent's logs say."""
+    summed: bool = False
+    """Several calls' tokens in one, whose sum must not select a long-context rate."""
+
+    def spend(self, book: PriceBook, at: datetime) -> Spend:
+        cost = book.price(
+            self.model,
+            self.tokens,
+            at,
+            tier=self.tier,
+            provider=self.provider,
+            region=self.region,
+            searches=self.searches,
+            summed=self.summed,
+        )
+        return Spend(self.tokens, cost)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,13 +70,7 @@ class Reading:
 
     def spend(self, book: PriceBook, at: datetime) -> Spend:
         """The call at list price."""
-        parts = [
-            Spend(
-                used.tokens,
-                book.price(used.model, used.tokens, at, tier=used.tier, region=used.region, searches=used.searches),
-            )
-            for used in self.usage
-        ]
+        parts = [used.spend(book, at) for used in self.usage]
         if self.unknown:
             # A floor with no price would make one call count as two unknowns.
             parts = [Spend(part.tokens) if part.cost.unknown else part for part in parts] + [UNKNOWN_SPEND]

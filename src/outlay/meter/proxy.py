@@ -62,7 +62,7 @@ class Proxy:
             return refusal(403, "the run that had this address has ended")
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return refusal(426, "a WebSocket cannot be metered; use HTTP")
-        relay = Relay(next(self._ids), request, route, address.account, self._session)
+        relay = Relay(next(self._ids), request, route, address, self._session)
         task = asyncio.create_task(relay.run())
         address.in_flight[task] = relay
         task.add_done_callback(partial(_landed, address))

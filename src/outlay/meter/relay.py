@@ -9,10 +9,11 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
-from outlay.meter.calls import Account, Call, Reading
+from outlay.meter.calls import Call, Reading
 from outlay.meter.requests import billed_api, read_request
 from outlay.meter.responses import TALLIES, ResponseReader
 from outlay.meter.route import Route, end_to_end
+from outlay.meter.server import Address
 
 _LINGER_SECONDS = 2
 """How long a call that is being cut off may take to deliver its usage, once the model has stopped."""
@@ -32,12 +33,15 @@ def refusal(status: int, reason: str) -> web.Response:
 
 class Relay:
     def __init__(
-        self, call_id: int, request: web.BaseRequest, route: Route, account: Account, session: aiohttp.ClientSession
+        self, call_id: int, request: web.BaseRequest, route: Route, address: Address, session: aiohttp.ClientSession
     ) -> None:
+        assert address.account is not None
         self._id = call_id
         self._request = request
         self._route = route
-        self._account = account
+        self._address = address
+        self._account = address.account
+        """The call stays with this one, whatever the address is bound to later."""
         self._session = session
         self._call: Call | None = None
         """None if the request is free."""
@@ -80,6 +84,7 @@ class Relay:
             if (reason := await self._account.admit(call)) is not None:
                 return refusal(402, reason)
             self._call = call
+            self._address.admitted += 1
         try:
             return await self._forward(headers, content)
         finally:

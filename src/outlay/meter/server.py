@@ -77,6 +77,8 @@ class Address:
         self.token = os.urandom(16).hex()
         self.upstreams = upstreams
         self.account = account
+        self.admitted = 0
+        """How many calls that may be billed were let through."""
         self.in_flight: dict[asyncio.Task[object], Relay] = {}
         self.fault: BaseException | None = None
         """The first error that the account raised, or that the meter itself did."""
