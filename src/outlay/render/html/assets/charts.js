@@ -42,7 +42,7 @@
     const data = (pick) =>
       points.map(([name, text, at, high, low]) => ({ [base]: at, [value]: pick(high, low), name, text }));
     const common = { label: name, index, data: data((high) => high), borderColor: solid, backgroundColor: solid };
-    const bar = { ...common, type: "bar", maxBarThickness: spec.sideways ? 18 : 44, categoryPercentage: 0.92, order: 2 };
+    const bar = { ...common, type: "bar", maxBarThickness: spec.sideways ? 18 : 44, categoryPercentage: 0.92, order: 2, pointStyle: "rect" };
     const line = { ...common, type: "line", stack: `${index}`, borderWidth: 2, clip: 8, pointHoverRadius: 6 };
     const dots = { pointStyle: SHAPES[index % SHAPES.length], pointRadius: points.length > 60 ? 2 : 4 };
     switch (mark) {
@@ -50,8 +50,9 @@
         return { ...bar, stack: "bars", backgroundColor: textured(solid, index) };
       case "range": {
         const spans = data((high, low) => (high === null ? null : [low, high]));
-        const look = { backgroundColor: faint(solid, 0.3), borderRadius: 4, borderSkipped: false, maxBarThickness: 14 };
-        return { ...bar, ...look, data: spans, grouped: false };
+        const look = { backgroundColor: faint(solid, 0.3), borderRadius: 4, borderSkipped: false, minBarLength: 2 };
+        const width = spec.base.labels.length ? { maxBarThickness: 16 } : { barThickness: 3 };
+        return { ...bar, ...look, ...width, data: spans, grouped: false };
       }
       case "band": {
         const edge = { ...line, borderWidth: 0, pointRadius: 0, pointHoverRadius: 0, order: 2 };
@@ -66,8 +67,15 @@
   }
 
   function tickFormat(unit) {
-    const style = unit === "percent" ? { style: "percent" } : /^[A-Z]{3}$/.test(unit) ? { style: "currency", currency: unit } : {};
-    return new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3, ...style }).format;
+    const signed = { style: "percent", signDisplay: "exceptZero" };
+    const style = /^[A-Z]{3}$/.test(unit)
+      ? { style: "currency", currency: unit }
+      : { percent: { style: "percent" }, change: signed, points: signed }[unit];
+    const { format } = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3, ...style });
+    return (value) => format(value)
+      .replace(/K$/, "k")
+      .replace(/\.\d$/, style?.currency ? "$&0" : "$&")
+      .replace("%", unit === "points" ? " pt" : "%");
   }
 
   const shortened = (text, most) => (text.length > most ? `${text.slice(0, most / 2 - 1)}…${text.slice(-most / 2)}` : text);
@@ -78,11 +86,11 @@
       const callback = function (index) {
         return shortened(labels[index], this.chart.width < 440 ? 20 : 34);
       };
-      const ticks = { callback, maxRotation: 0, autoSkipPadding: 18, autoSkip: more.position !== "left" };
+      const ticks = { callback, maxRotation: 0, autoSkipPadding: 8, autoSkip: more.position !== "left" };
       return { ...common, type: "category", labels: labels.map((_, index) => index), grid: { display: false }, ticks };
     }
-    const format = tickFormat(unit);
-    const ticks = { callback: (value) => format(value), maxTicksLimit: 7, maxRotation: 0, padding: 6 };
+    const ticks = { callback: tickFormat(unit), maxTicksLimit: 7, maxRotation: 0, padding: 6, autoSkipPadding: 12 };
+    if (!unit) ticks.precision = 0;
     const grid = { drawTicks: false, color: ({ tick }) => colour(tick?.value === 0 ? "dim" : "rule") };
     const range = log ? { type: "logarithmic", afterBuildTicks: keepRoundTicks } : { type: "linear", beginAtZero: true };
     return { ...common, ...range, max: top ?? undefined, ticks, grid };
