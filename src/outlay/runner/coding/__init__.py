@@ -1,0 +1,1 @@
+"""Runs a coding agent on a copy of a repository, and checks its work in another."""
