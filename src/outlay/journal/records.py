@@ -26,8 +26,6 @@ class Stop(StrEnum):
     WORKER_LOST = "worker_lost"
 
 
-CUT_OFF = frozenset({Stop.UNSTARTED, Stop.INTERRUPTED, Stop.MAX_COST, Stop.WORKER_LOST})
-"""Endings that say nothing about the agent. They alone may be run again."""
 FAULTS = frozenset({Stop.CRASH, Stop.TIMEOUT, Stop.UNREADABLE})
 """Endings that, like a failure, count against later rounds of the same version."""
 
@@ -140,7 +138,7 @@ class Blocked(Record, frozen=True):
 
 
 class Ended(Record, frozen=True):
-    """An attempt's verdict. One that is written ahead, in case of a kill, gives way to a later one."""
+    """An attempt's verdict."""
 
     attempt: int
     at: float
@@ -151,6 +149,8 @@ class Ended(Record, frozen=True):
     scores: tuple[FieldScore, ...] = ()
     seconds: float | None = None
     """The agent's own time, without grading."""
+    provisional: bool = False
+    """Written ahead in case of a kill. It stands unless another follows."""
 
 
 class Closed(Record, frozen=True):

@@ -1,0 +1,89 @@
+"""Appends to a round's journal. An event is with the operating system before `append` returns."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from outlay.core.errors import OutlayError
+from outlay.files.text import write_whole
+from outlay.journal.read import read_events
+from outlay.journal.records import FILES, JOURNAL, PLAN, Blocked, Ended, Event, FrozenPlan, Opened, Started
+from outlay.journal.secrets import Redactor
+from outlay.journal.state import State
+
+_FREE_TEXT = {Ended: ("error", "output", "scores"), Blocked: ("rule", "tool", "reason"), Opened: ("explanation",)}
+
+
+class Journal:
+    """The one writer of a round's folder. It starts the round if the folder holds no plan yet."""
+
+    def __init__(self, folder: Path, plan: FrozenPlan, redactor: Redactor) -> None:
+        self.folder, self.redactor, self.state = folder, redactor, State(plan)
+        self._encode = msgspec.json.Encoder().encode
+        self._fault: OSError | None = None
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._file = open(self.folder / JOURNAL, "ab", buffering=0)
+        try:
+            self._lock()
+            if not (self.folder / PLAN).exists():
+                write_whole(self.folder / PLAN, msgspec.json.format(self._encode(self.state.plan)) + b"\n")
+            whole_bytes = read_events(self.folder, self.state.apply)
+            self._file.truncate(whole_bytes)  # a line that a kill tore was never acted on
+        except BaseException:
+            self._file.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._file:
+            self.sync()
+
+    def append(self, event: Event) -> None:
+        if self._fault:  # more lines after a torn one would damage the journal
+            raise self._fault
+        if names := _FREE_TEXT.get(type(event)):
+            event = self.redactor.fields(event, *names)
+        line = self._encode(event) + b"\n"
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            self._fault = OSError(error.errno, error.strerror, str(self.folder / JOURNAL))
+            raise self._fault from None
+        self.state.apply(event)
+
+    def sync(self) -> None:
+        """Make what was written survive a power cut too."""
+        os.fsync(self._file.fileno())
+
+    def save(self, started: Started, files: Mapping[str, str]) -> None:
+        """Keep an attempt's stderr and the like."""
+        for name, text in files.items():
+            if text:
+                label = re.sub(r"[^\w-]+", "_", f"{started.configuration[:20]}-{started.case[:40]}")
+                folder = self.folder / FILES / f"{label}-{started.repeat}.{started.attempt}"
+                folder.mkdir(parents=True, exist_ok=True)
+                with open(folder / name, "ab") as file:
+                    file.write(self.redactor.text(text).encode(errors="replace"))
+
+    def _lock(self) -> None:
+        """The system lets go of the lock when the process dies, so it is never stale."""
+        try:
+            if sys.platform == "win32":
+                import msvcrt
+
+                self._file.seek(2**31 - 2)  # Windows bars readers from the locked bytes, so lock far past the end
+                msvcrt.locking(self._file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise OutlayError("another process is running this round", "wait for it, or stop it", self.folder) from None

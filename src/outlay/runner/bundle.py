@@ -1,0 +1,55 @@
+"""The suite's files, packed to travel to a cluster's workers."""
+
+import io
+import os
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+from outlay.core.errors import OutlayError
+from outlay.journal.index import relative
+from outlay.runner.draft import Draft
+from outlay.runner.sources import is_case
+
+MAX_BYTES = 512 << 20
+
+_KEY_FILES = (".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", "*.pem", "*.key", "credentials*.json")
+_KEY_FOLDERS = {".ssh", ".aws", ".gnupg"}
+
+
+class Bundle(NamedTuple):
+    archive: bytes
+    folder: str
+    """Where the suite's folder is in it, since the suite may list files above that."""
+
+
+def pack(new: Draft) -> Bundle:
+    """Files that usually hold keys stay behind unless `files` names them, and so do the goal states."""
+    suite = new.suite
+    cases = relative(suite.cases_path, suite.folder) if suite.cases_path else None
+    names = [
+        name for name in new.found if name in (suite.files or ()) or not (_holds_keys(name) or is_case(name, cases))
+    ]
+    if sum(new.found[name].st_size for name in names) > MAX_BYTES:
+        cause = f"the files to send to the cluster are over the limit of {MAX_BYTES >> 20} MiB"
+        raise OutlayError(cause, "list fewer under `files`, and put large ones on the workers", suite.path)
+    paths = [os.path.normpath(suite.folder / name) for name in names]
+    top = os.path.commonpath([suite.folder, *paths])
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
+        for path in paths:
+            archive.write(path, os.path.relpath(path, top))
+    return Bundle(content.getvalue(), suite.folder.relative_to(top).as_posix())
+
+
+def unpack(bundle: Bundle, top: Path) -> Path:
+    """Returns the suite's folder."""
+    with zipfile.ZipFile(io.BytesIO(bundle.archive)) as archive:
+        for member in archive.infolist():
+            os.chmod(archive.extract(member, top), member.external_attr >> 16 & 0o777 | 0o600)
+    (top / bundle.folder).mkdir(parents=True, exist_ok=True)
+    return top / bundle.folder
+
+
+def _holds_keys(name: str) -> bool:
+    return any(map(Path(name).match, _KEY_FILES)) or not _KEY_FOLDERS.isdisjoint(Path(name).parts)

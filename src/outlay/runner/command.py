@@ -1,0 +1,81 @@
+"""An agent that is a command in any language, and a case's `check` command."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from outlay.core.errors import quoted
+from outlay.core.round import FieldScore
+from outlay.files.node import MAX_DEPTH
+from outlay.journal.records import Stop
+from outlay.runner.agent import Job, Result, Setting
+from outlay.runner.processes import ending
+
+_SHELL_CANNOT_RUN = (126, 127)
+
+
+async def run_command(job: Job, setting: Setting) -> Result:
+    command = setting.configuration.command
+    assert command
+    stdin = msgspec.json.encode(job.case.input) + b"\n"
+    environment = {**setting.environment, **setting.overlay}
+    done = await setting.processes.run(command, setting.folder, environment, job.timeout_seconds, stdin)
+    files = {"stdout.txt": done.stdout, "stderr.txt": done.stderr}
+    if done.status is None:
+        return timed_out(job.timeout_seconds, files)
+    if done.status:
+        return Result(None, Stop.CRASH, ending(done.status, done.stderr), files=files)
+    if not done.stdout.strip() and not job.case.check:
+        return Result(None, Stop.UNREADABLE, "the agent printed nothing; it must print its output as JSON", files=files)
+    try:
+        output = parse_output(done.stdout.removeprefix("\ufeff").encode() if done.stdout.strip() else b"null")
+    except ValueError as error:
+        cause = f"stdout is not one JSON value ({error}); print anything else to stderr"
+        return Result(None, Stop.UNREADABLE, cause, files=files)
+    return Result(output, files={"stderr.txt": done.stderr})
+
+
+async def run_check(job: Job, result: Result, setting: Setting, run: Mapping[str, str]) -> Result:
+    """Give the output to the case's `check` on stdin. Exit status 0 accepts it."""
+    assert job.case.check
+    stdin = msgspec.json.encode(result.output) + b"\n"
+    environment = {**setting.environment, **run}
+    try:
+        done = await setting.processes.run(job.case.check, setting.folder, environment, job.timeout_seconds, stdin)
+    except OSError as error:
+        return replace(result, stop_reason=Stop.GRADER, error=f"cannot run the check {quoted(error.filename)}")
+    result = replace(result, files={**result.files, "check.txt": done.stdout + done.stderr})
+    if done.status is None:
+        return replace(result, stop_reason=Stop.GRADER, error=f"the check took over {job.timeout_seconds:g} s")
+    detail = ending(done.status, done.stdout + done.stderr) if done.status else ""
+    if done.status in _SHELL_CANNOT_RUN and isinstance(job.case.check, str):
+        return replace(result, stop_reason=Stop.GRADER, error=f"cannot run the check: {detail}")
+    return replace(result, checked=FieldScore("check", "check", done.status == 0, detail=detail))
+
+
+def parse_output(text: bytes) -> Any:
+    """Raises `ValueError` for anything that could not be scored, stored and read back."""
+    try:
+        output = msgspec.json.decode(text)
+    except RecursionError:
+        output = None
+    else:
+        if text.count(b"[") + text.count(b"{") <= MAX_DEPTH or not _too_deep(output):
+            return output
+    raise ValueError(f"it nests more than {MAX_DEPTH} deep")
+
+
+def _too_deep(output: Any) -> bool:
+    level = [output]
+    for _ in range(MAX_DEPTH):
+        containers = (
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        )
+        level = [item for container in containers for item in container]
+    return bool(level)
+
+
+def timed_out(timeout_seconds: float, files: Mapping[str, str]) -> Result:
+    return Result(None, Stop.TIMEOUT, f"no answer within {timeout_seconds:g} s", files=files)

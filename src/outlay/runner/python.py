@@ -1,0 +1,98 @@
+"""A Python function in a process of its own, which a time-out can really stop."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from outlay.journal.records import Stop
+from outlay.runner.agent import Result
+from outlay.runner.command import parse_output, timed_out
+from outlay.runner.processes import MAX_OUTPUT_BYTES, Capture, Processes, ending
+
+MIN_IMPORT_SECONDS = 60
+"""Imports have a limit of their own, so that starting a new worker costs the next run none of its time."""
+
+_WORKER = os.path.join(os.path.dirname(__file__), "python_worker.py")
+
+
+class PythonWorker:
+    """Takes one call at a time. After a time-out or its own death it must be started again."""
+
+    def __init__(self, function: str, interpreter: str, folder: Path, processes: Processes) -> None:
+        self._command = [interpreter or sys.executable, _WORKER, function]
+        self._function, self._folder, self._processes = function, folder, processes
+        self._process: asyncio.subprocess.Process | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None
+
+    async def call(self, arguments: list[Any], run: Mapping[str, str], timeout_seconds: float) -> Result:
+        """Call the function with the variables of `run` set."""
+        return await self._exchange(msgspec.json.encode([run, arguments]), timeout_seconds)
+
+    async def close(self) -> None:
+        """Give the function's exit handlers a moment, since tracing libraries flush in them."""
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), 2)
+        await self._end()
+
+    async def start(self, environment: Mapping[str, str], timeout_seconds: float) -> Result | None:
+        """Import the function. Returns why that failed, if it did."""
+        self._stderr = Capture()
+        try:
+            environment = {"PYTHONIOENCODING": "utf-8", **environment}
+            self._process = await self._processes.start(self._command, self._folder, environment, None, self._stderr)
+        except BaseException:
+            self._stderr.close()
+            raise
+        loaded = await self._exchange(b"", max(timeout_seconds, MIN_IMPORT_SECONDS))
+        if not loaded.stop_reason:
+            self._stderr.file.write(loaded.files["stderr.txt"].encode())
+            return None
+        await self._end()
+        return Result(None, Stop.UNSTARTED, f"cannot load {self._function}: {loaded.error}", files=loaded.files)
+
+    async def _exchange(self, request: bytes, timeout_seconds: float) -> Result:
+        process = self._process
+        assert process and process.stdin and process.stdout
+        process.stdin.write(request + b"\n")
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                line = await process.stdout.readline()
+                if not line.endswith(b"\n"):
+                    status, stderr = await process.wait(), await self._end()
+                    return Result(None, Stop.CRASH, ending(status, stderr), files={"stderr.txt": stderr})
+        except asyncio.CancelledError:
+            await self._end()
+            raise
+        except TimeoutError:
+            return timed_out(timeout_seconds, {"stderr.txt": await self._end()})
+        except ValueError:
+            error = f"the output is over the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
+            return Result(None, Stop.UNREADABLE, error, files={"stderr.txt": await self._end()})
+        files = {"stderr.txt": self._stderr.take()}
+        try:
+            reply = parse_output(line)
+        except ValueError as error:
+            return Result(None, Stop.UNREADABLE, f"the output is not JSON: {error}", files=files)
+        return Result(reply.get("output"), reply.get("stop", ""), reply.get("error", ""), files=files)
+
+    async def _end(self) -> str:
+        """End the process, and return the rest of its stderr."""
+        process, self._process = self._process, None
+        if process is None:
+            return ""
+        try:
+            await self._processes.end(process)
+            return self._stderr.take()
+        finally:
+            self._stderr.close()
