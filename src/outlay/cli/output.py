@@ -69,8 +69,10 @@ def write(path: str | None, text: str) -> None:
     content = text.encode(errors="backslashreplace")
     if path:
         from outlay.files.text import write_whole
+        from outlay.journal.index import note_created
 
         write_whole(path, content)
+        note_created(path)
     else:
         sys.stdout.buffer.write(content)
         sys.stdout.flush()
