@@ -155,6 +155,11 @@ class CompareReport:
         """Whether any candidate's quality or cost is worse, beyond noise."""
         return self.verdict in (Finding.WORSE, Finding.MIXED)
 
+    @property
+    def exit_status(self) -> int:
+        """For CI: 1 on a regression, 3 if a pair has no verdict, and otherwise 0."""
+        return 1 if self.regressed else 3 if any(pair.verdict is Finding.UNKNOWN for pair in self.pairs) else 0
+
     def to_json(self) -> dict[str, Any]:
         return {
             "verdict": self.verdict,

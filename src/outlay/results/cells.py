@@ -1,6 +1,7 @@
 """A runs file's values, as programs and spreadsheets write them. Each parser raises `ValueError(remedy)`."""
 
 import re
+import unicodedata
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -8,22 +9,31 @@ _VERDICTS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "pass", "passed"), True),
     **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "fail", "failed"), False),
 }
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,'’ \xa0\u202f])\d{3}(\1\d{3})*(\.\d+)?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,'’ ])\d{3}(\1\d{3})*(\.\d+|(?!\1),\d+)?")
 _PLAIN = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[ T]+(\d\d?)(:.*)")
+_ISO_UTC = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)")
 _LIMIT = 10**15
+
+
+def _text(value: object) -> str:
+    """Full-width digits and no-break spaces become plain ones."""
+    return unicodedata.normalize("NFKC", str(value)).strip()
 
 
 def verdict(value: object) -> bool:
     try:
-        return _VERDICTS[str(value).strip().lower()]
+        return _VERDICTS[_text(value).lower()]
     except KeyError:
         raise ValueError("write true or false, or leave it empty if the run was not judged") from None
 
 
 def amount(value: object) -> Decimal:
-    text = str(value).strip().removeprefix("US$").removeprefix("$").lstrip()
+    text = _text(value)
+    if len(text) <= 15 and text.isascii() and text.replace(".", "", 1).isdecimal():
+        return Decimal(text)
+    text = text.removeprefix("US$").removeprefix("$").lstrip()
     if "," in text and _MAYBE_THOUSANDS.fullmatch(text):
         raise ValueError("the comma could mark thousands or decimals: write it with a point, or with neither")
     if grouped := _GROUPED.fullmatch(text):
@@ -35,7 +45,7 @@ def amount(value: object) -> Decimal:
 
 
 def whole(value: object) -> int:
-    text = str(value).strip()
+    text = _text(value)
     if text.isdecimal() and len(text) <= 15:
         return int(text)
     if _MAYBE_THOUSANDS.fullmatch(text):
@@ -53,8 +63,10 @@ def whole(value: object) -> int:
 
 def instant(value: object) -> datetime:
     """ISO 8601, another year-first spelling, or Unix seconds or milliseconds. With no offset it is UTC."""
-    text = str(value).strip()
+    text = _text(value)
     try:
+        if _ISO_UTC.fullmatch(text):
+            return datetime.fromisoformat(text)
         if re.fullmatch(r"\d{10}(\d{3})?(\.\d+)?", text):
             seconds = float(text) / (1000 if float(text) > 1e11 else 1)
             return datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)

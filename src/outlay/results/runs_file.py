@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
-from outlay.core.money import Cost
 from outlay.core.plan import DEFAULT_CONFIGURATION, Case
 from outlay.core.round import Attempt, FieldScore, Outcome, Round, Spend
 from outlay.core.tokens import Tokens
 from outlay.files.header import column_key
 from outlay.files.jsonl import parse_json, read_jsonl
-from outlay.pricing.book import PriceBook, load_prices
 from outlay.results import cells
 from outlay.results.slots import infer_plan
+from outlay.results.spend import Pricer
 from outlay.scoring.score import can_be_graded, outcome_of, score
 
 REQUIRED = ("case", "run")
@@ -34,41 +33,40 @@ OPTIONAL = (
     "seconds",
 )
 _COLUMNS = {column_key(name): name for name in REQUIRED + OPTIONAL}
-_UNKNOWN = Cost(unknown=1)
+_TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "合計", "總計", "合计", "总计", "小計", "小计"}
+_NAMES = frozenset(_COLUMNS.values())
 
 T = TypeVar("T")
 
 
-def read_runs_file(path: Path, cases: Sequence[Case] = (), encoding: str | None = None, judge: bool = True) -> Round:
+Layout = Literal["table", "lines", "document"]
+"""CSV, JSONL, or one JSON array."""
+
+
+def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judge: bool, layout: Layout) -> Round:
     """Outputs are scored against `cases`. Without `judge`, only spend and time are read."""
-    problems, by_id, book = Problems(), {case.id: case for case in cases}, cache(load_prices)
+    problems, by_id, pricer = Problems(), {case.id: case for case in cases}, Pricer()
     attempts, lines = [], []
-    for row in _rows(path, encoding, problems):
+    for row in _table_rows(path, encoding, problems) if layout == "table" else _json_rows(path, layout, problems):
         try:
-            attempts.append(_attempt(row, by_id, book, judge))
+            if layout == "table":
+                _refuse_total(row, by_id)
+            attempts.append(_attempt(row, by_id, pricer, judge))
             lines.append(row.line)
         except OutlayError as error:
-            problems.add(*error.problems)
+            cause, remedy, *_ = error.problems[0]
+            if layout == "document":
+                problems.add(Problem(f"in item {row.line:,}, {cause}", remedy, path))
+            else:
+                problems.add(Problem(cause, remedy, path, row.line))
     problems.check()
-    attempts, notes = _on_one_basis(attempts)
-    listed = any(attempt.spend.cost.basis == "list" and attempt.spend.cost.known for attempt in attempts)
-    return Round(
-        infer_plan(attempts),
-        tuple(attempts),
-        source=str(path),
-        origin="runs file",
-        notes=notes,
-        price_book=book().version if listed else "",
-        lines=tuple(lines),
-    )
+    on_lines = () if layout == "document" else tuple(lines)
+    return pricer.settle(Round(infer_plan(attempts), tuple(attempts), str(path), "runs file", lines=on_lines))
 
 
 class _Row:
-    def __init__(self, values: Mapping[str, Any], path: Path, line: int) -> None:
-        self.values, self.path, self.line = values, path, line
-
-    def error(self, cause: str, remedy: str) -> OutlayError:
-        return OutlayError(cause, remedy, self.path, self.line)
+    def __init__(self, values: Mapping[str, Any], line: int) -> None:
+        self.values, self.line = values, line
 
     def get(self, column: str, parse: Callable[[Any], T]) -> T | None:
         value = self.values.get(column)
@@ -77,7 +75,7 @@ class _Row:
         try:
             return parse(value)
         except ValueError as remedy:
-            raise self.error(f"{column} is {quoted(value)}", str(remedy)) from None
+            raise OutlayError(f"{column} is {quoted(value)}", str(remedy)) from None
 
     def text(self, column: str) -> str:
         value = self.values.get(column)
@@ -98,12 +96,22 @@ class _Number(float):
         return self.typed
 
 
-def _rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[_Row]:
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-        column_of = cache(lambda key: _COLUMNS.get(column_key(key), key))
-        for line, record in read_jsonl(path, problems, _Number):
-            yield _Row({column_of(key): value for key, value in record.items()}, path, line)
-        return
+def _json_rows(path: Path, layout: Layout, problems: Problems) -> Iterator[_Row]:
+    column_of: Callable[[str], str] = cache(lambda key: _COLUMNS.get(column_key(key), key))
+    for line, record in read_jsonl(path, problems, _Number) if layout == "lines" else _items(path):
+        is_plain = _NAMES.issuperset(record)
+        yield _Row(record if is_plain else {column_of(key): value for key, value in record.items()}, line)
+
+
+def _items(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    document = parse_json(path.read_bytes(), path, None, _Number)
+    for number, record in enumerate(document if isinstance(document, list) else [document], 1):
+        if not isinstance(record, dict):
+            raise OutlayError(f"item {number:,} is not a JSON object", "write one {...} a run", path)
+        yield number, record
+
+
+def _table_rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[_Row]:
     from outlay.files.table import open_table
 
     with open_table(path, REQUIRED, OPTIONAL, encoding=encoding) as table:
@@ -112,22 +120,29 @@ def _rows(path: Path, encoding: str | None, problems: Problems) -> Iterator[_Row
             try:
                 output = values.get("output", "").strip()
                 values["output"] = parse_json(output, path, line) if output.startswith(("{", "[")) else output or None
-                yield _Row(values, path, line)
+                yield _Row(values, line)
             except OutlayError as error:
                 problems.add(Problem(f"output is {error.problems[0].cause}", "mend that cell", path, line))
 
 
-def _attempt(row: _Row, cases: Mapping[str, Case], book: Callable[[], PriceBook], judge: bool) -> Attempt:
+def _refuse_total(row: _Row, cases: Mapping[str, Case]) -> None:
+    """A spreadsheet's row of sums."""
+    case = row.text("case")
+    if case.casefold().rstrip(":：") in _TOTALS and case not in cases:
+        raise OutlayError(f"the row {quoted(case)} looks like a total", "delete it, or plan such a case with --cases")
+
+
+def _attempt(row: _Row, cases: Mapping[str, Case], pricer: Pricer, judge: bool) -> Attempt:
     case, repeat = row.text("case"), row.get("run", cells.whole)
     if not case:
-        raise row.error("the run names no case", "give each row a `case` and a `run`")
+        raise OutlayError("the run names no case", "give each row a `case` and a `run`")
     if not repeat:
-        raise row.error("the run has no number" if repeat is None else "run is 0", "number each case's runs from 1")
+        raise OutlayError("the run has no number" if repeat is None else "run is 0", "number each case's runs from 1")
     started, finished = row.get("started_at", cells.instant), row.get("finished_at", cells.instant)
     recorded_seconds = row.get("seconds", cells.amount)
     seconds = (finished - started).total_seconds() if started and finished else None
     if seconds is not None and seconds < 0:
-        raise row.error("finished_at is before started_at", "give both in one time zone")
+        raise OutlayError("finished_at is before started_at", "give both in one time zone")
     # An unplanned case is reported later, as that and not as a run that cannot be graded.
     is_judged = judge and (case in cases or not cases)
     outcome, scores = _judge(row, cases.get(case)) if is_judged else (Outcome.UNJUDGED, ())
@@ -141,7 +156,7 @@ def _attempt(row: _Row, cases: Mapping[str, Case], book: Callable[[], PriceBook]
         error=error,
         output=row.values.get("output"),
         scores=scores,
-        spend=_spend(row, model, started or finished, book),
+        spend=_spend(row, model, started or finished, pricer),
         models=(model,) if model else (),
         started_at=started,
         finished_at=finished,
@@ -160,7 +175,7 @@ def _judge(row: _Row, case: Case | None) -> tuple[Outcome, tuple[FieldScore, ...
     if outcome is not Outcome.UNJUDGED:
         if recorded is not None and recorded != (outcome is Outcome.PASSED):
             cause = f"passed is {str(recorded).lower()}, but the output {outcome} against the case's goal state"
-            raise row.error(cause, "check that these are the cases it ran on, or drop `passed`")
+            raise OutlayError(cause, "check that these are the cases it ran on, or drop `passed`")
         return outcome, scores
     if recorded is not None:
         return Outcome.PASSED if recorded else Outcome.FAILED, scores
@@ -174,33 +189,15 @@ def _judge(row: _Row, case: Case | None) -> tuple[Outcome, tuple[FieldScore, ...
         remedy = "its case has checks that only `outlay run` can make, so record `passed`"
     else:
         remedy = "give its case a goal_state with a field that is not ignored"
-    raise row.error("the run has no verdict and nothing to grade it by", remedy)
+    raise OutlayError("the run has no verdict and nothing to grade it by", remedy)
 
 
-def _spend(row: _Row, model: str, at: datetime | None, book: Callable[[], PriceBook]) -> Spend:
-    fresh, read, written, output = (row.get(column, cells.whole) for column in _TOKENS)
+def _spend(row: _Row, model: str, at: datetime | None, pricer: Pricer) -> Spend:
+    amount = row.get("cost", cells.amount)
+    if row.values.keys().isdisjoint(_TOKENS):
+        return pricer.spend(None, reported=amount)
+    fresh, read, written, output = [row.get(column, cells.whole) for column in _TOKENS]
     tokens = Tokens(fresh or 0, read or 0, written or 0, 0, output or 0)
-    metered = fresh is not None and output is not None
-    if (amount := row.get("cost", cells.amount)) is not None:
-        cost = Cost(amount, basis="reported")
-    elif metered and model:
-        # A run's tokens are the sum of its calls, so their size says nothing about a long-context rate.
-        cost = book().price(model, tokens, at or datetime.now(UTC), summed=True)
-    else:
-        cost = _UNKNOWN
-    return Spend(tokens, cost, unmetered=int(not metered))
-
-
-def _on_one_basis(attempts: list[Attempt]) -> tuple[list[Attempt], tuple[str, ...]]:
-    """Where a configuration records any cost, list prices do not fill its gaps: the two are never added."""
-    reporting = {each.configuration for each in attempts if each.spend.cost.basis == "reported"}
-    lacking = [
-        at for at, each in enumerate(attempts) if each.configuration in reporting and each.spend.cost.basis == "list"
-    ]
-    for at in lacking:
-        attempts[at] = replace(attempts[at], spend=replace(attempts[at].spend, cost=Cost(unknown=1, basis="reported")))
-    undated = any(
-        each.spend.cost.basis == "list" and each.spend.cost.known and not (each.started_at or each.finished_at)
-        for each in attempts
-    )
-    return attempts, ("Runs that have no date are priced at today's rates.",) if undated else ()
+    if fresh is None or output is None:
+        return replace(pricer.spend(None, reported=amount), tokens=tokens)
+    return pricer.spend(tokens, model, at, amount)

@@ -1,0 +1,42 @@
+"""Is B better or cheaper than A, beyond noise? Pairs two rounds case by case, or,
+given one round, sets its configurations against its first.
+
+example:
+  outlay compare before.jsonl after.jsonl --fail-on-regression
+  outlay compare runs.csv --baseline mini
+"""
+
+import argparse
+
+from outlay.cli.output import add_output_flags, emit
+from outlay.cli.rounds import add_plan_flags
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help="the baseline: a round folder, a runs file, or a harness's results")
+    parser.add_argument("b", metavar="B", nargs="?", help="the candidate (default: A's other configurations)")
+    parser.add_argument("--baseline", metavar="NAME", help="the configuration of A to compare with")
+    parser.add_argument("--candidate", metavar="NAME", help="compare only this configuration of B")
+    parser.add_argument(
+        "--fail-on-regression",
+        action="store_true",
+        help="exit 1 if quality or cost is worse beyond noise, and 3 if the rounds cannot show it",
+    )
+    add_plan_flags(parser, "the rounds'")
+    add_output_flags(parser, "text", "json", "markdown", "html")
+
+
+def run(args: argparse.Namespace) -> int:
+    from outlay.release.compare import compare
+
+    report = compare(
+        args.a,
+        args.b,
+        baseline=args.baseline,
+        candidate=args.candidate,
+        cases=args.cases,
+        repeats=args.repeats,
+        encoding=args.encoding,
+    )
+    emit(args, report, "compare")
+    return report.exit_status if args.fail_on_regression else 0
