@@ -1,0 +1,1 @@
+"""The lasting store of every request seen, and the scan that fills it."""

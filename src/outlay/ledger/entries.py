@@ -1,0 +1,138 @@
+"""Enters sightings, so that the ledger is the same in whatever order, and however often, they arrive."""
+
+import json
+from collections.abc import Sequence
+
+from outlay.ledger.excess import derive_excess
+from outlay.ledger.rows import COUNTS, INSERT_ROW, ROW_COLUMNS, Row, Strands, listed
+from outlay.ledger.store import Ledger, set_setting, setting
+from outlay.ledger.sums import Pricer, refresh_sums
+from outlay.logs.findings import EXCESS, Findings, Sighting, Strand, Total
+from outlay.pricing.book import PriceBook
+
+Entry = tuple[Strand, Row]
+_PRICING = Strand._fields.index("model")
+
+
+def reconciled(*entries: Entry) -> Entry:
+    """One request from its sightings: whose it is by the most original, and what it used by the fullest."""
+    origin, first = min(entries, key=_originality)
+    pricing, fullest = max(entries, key=_fullness)
+    row = fullest._replace(at_ms=first.at_ms, message=first.message, line_id=first.line_id)
+    return Strand._make(origin[:_PRICING] + pricing[_PRICING:]), row
+
+
+def _originality(entry: Entry) -> tuple[object, ...]:
+    strand, row = entry
+    merged = bool(strand.source)
+    ties = strand.source, strand.session, strand.cwd, strand.branch, strand.subagent, row.line_id, -strand.log
+    return merged, strand.copy, strand.echo, -strand.version, strand.born_ms, row.at_ms, ties
+
+
+def _fullness(entry: Entry) -> tuple[object, ...]:
+    strand, row = entry
+    size = sum(row[COUNTS])
+    if strand.kind == EXCESS:  # it shrinks as more of its session is found
+        return strand.version, -size, row[COUNTS], strand[_PRICING:]
+    return strand.version, row.output, size, not row.incomplete, not strand.unsplit, row[COUNTS], strand[_PRICING:]
+
+
+class Entries:
+    """The writing side of one transaction. Call `settle` before each commit."""
+
+    def __init__(self, ledger: Ledger, book: PriceBook) -> None:
+        self._ledger, self._book = ledger, book
+        self._strands, self._pricer = Strands(ledger), Pricer(book)
+        self._changed: set[int] = set()
+        self.added = 0
+
+    def add_findings(self, found: Findings, log: int, version: int) -> None:
+        for id in found.withdrawn:
+            self._remove(f"id = {id}")
+        for strand, sightings in found.requests.items():
+            self.add(strand._replace(log=log, version=version), sightings)
+        prompts: dict[Strand, list[tuple[int, int]]] = {}
+        for id, at_ms, strand in found.prompts:
+            prompts.setdefault(strand, []).append((id, at_ms))
+        for strand, sent in prompts.items():
+            self._add_prompts(strand, sent)
+        for total in found.totals:
+            self._add_total(total._replace(strand=total.strand._replace(version=version)))
+
+    def add(self, strand: Strand, sightings: Sequence[Sighting]) -> None:
+        id = self._strands.id_of(strand)
+        added = self._ledger.executemany(INSERT_ROW, map((id,).__add__, sightings)).rowcount
+        if added:
+            self._changed.add(id)
+            self.added += added * (not strand.kind)
+        if added < len(sightings):
+            self._reconcile(strand, sightings)
+
+    def _reconcile(self, strand: Strand, sightings: Sequence[Sighting]) -> None:
+        query = f"SELECT strand, {ROW_COLUMNS} FROM requests WHERE id IN {listed(each[0] for each in sightings)}"
+        held = {row[1]: (self._strands.with_id(row[0]), Row._make(row[1:])) for row in self._ledger.execute(query)}
+        improved = {}
+        for sighting in sightings:
+            kept = held[sighting[0]]
+            if kept != (strand, sighting) and (best := reconciled(kept, (strand, Row._make(sighting)))) != kept:
+                held[sighting[0]] = improved[sighting[0]] = best
+        if improved:
+            self._remove(f"id IN {listed(improved)}")
+            rows = [(self._strands.id_of(strand), *row) for strand, row in improved.values()]
+            self._ledger.executemany(INSERT_ROW, rows)
+            self._changed.update(row[0] for row in rows)
+
+    def _remove(self, condition: str) -> None:
+        strands = self._ledger.execute(f"SELECT DISTINCT strand FROM requests WHERE {condition}").fetchall()
+        if strands:
+            self._changed.update(id for (id,) in strands)
+            self._ledger.execute(f"DELETE FROM requests WHERE {condition}")
+
+    def _add_prompts(self, strand: Strand, sent: Sequence[tuple[int, int]]) -> None:
+        id, precedence = self._strands.id_of(strand), f"{strand.copy:d} {strand.born_ms:015} {strand.session}"
+        self._ledger.executemany(
+            """INSERT INTO prompts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+               SET strand = excluded.strand, at_ms = excluded.at_ms, precedence = excluded.precedence
+               WHERE (excluded.precedence, excluded.at_ms) < (precedence, at_ms)""",
+            [(prompt, id, at_ms, precedence) for prompt, at_ms in sent],
+        )
+
+    def _add_total(self, total: Total) -> None:
+        id = self._strands.id_of(total.strand)
+        models = json.dumps(total.models, sort_keys=True)
+        self._ledger.execute(
+            """INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+               SET at_ms = excluded.at_ms, parent = excluded.parent, strand = excluded.strand
+               WHERE excluded.at_ms <= at_ms""",
+            (total.strand.session, models, total.at_ms, total.started_ms, total.parent, id),
+        )
+        self._changed.add(id)
+
+    def remove_disproved(self) -> None:
+        """Drop what an older reader found in a log that a newer one has read through without finding it."""
+        self._remove(
+            """strand IN (SELECT id FROM strands JOIN logs USING (log)
+                          WHERE log != 0 AND stamp != '' AND strands.version < logs.version)"""
+        )
+
+    def settle(self) -> None:
+        """Bring all that is derived up to date: echoes dropped, then the excess, then the sums."""
+        ledger = self._ledger
+        sessions = f"SELECT session FROM strands WHERE id IN {listed(self._changed)}"
+        with_echoes = f"""SELECT id, echo, session FROM strands AS late WHERE session IN ({sessions}) AND echo AND
+                          EXISTS (SELECT 1 FROM strands WHERE session = late.session AND echo < late.echo)"""
+        for id, echo, session in ledger.execute(with_echoes).fetchall():
+            if ledger.execute(_DROP_ECHOES, (id, session, echo)).rowcount:
+                self._changed.add(id)
+        self._changed |= derive_excess(ledger, self._strands, sessions)
+        if setting(ledger, "prices") != self._book.version:
+            set_setting(ledger, "prices", self._book.version)
+            refresh_sums(ledger, self._pricer, None)
+        else:
+            refresh_sums(ledger, self._pricer, self._changed)
+        self._changed = set()
+
+
+_DROP_ECHOES = """
+    DELETE FROM requests WHERE strand = ? AND message != '' AND message IN (
+        SELECT message FROM requests WHERE strand IN (SELECT id FROM strands WHERE session = ? AND echo < ?))"""

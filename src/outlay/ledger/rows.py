@@ -1,0 +1,72 @@
+"""Rows of the `strands` and `requests` tables, as the rest of the ledger handles them."""
+
+import os
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from outlay.ledger.projects import project_name, repository_of
+from outlay.ledger.store import Ledger
+from outlay.logs.findings import Strand, identity
+
+STRAND_COLUMNS = ", ".join(Strand._fields)
+_REMEMBERED_STRANDS = 8192
+
+
+class Row(NamedTuple):
+    """A `Sighting` with its fields named."""
+
+    id: int
+    at_ms: int
+    input: int
+    cache_read: int
+    cache_write_5m: int
+    cache_write_1h: int
+    output: int
+    searches: int
+    incomplete: bool
+    message: str
+    line_id: str
+
+
+ROW_COLUMNS = ", ".join(Row._fields)
+COUNTS = slice(Row._fields.index("input"), Row._fields.index("searches") + 1)
+COUNT_COLUMNS = ", ".join(Row._fields[COUNTS])
+NOT_EMPTY = f"({' OR '.join(Row._fields[COUNTS])})"
+INSERT_ROW = f"INSERT OR IGNORE INTO requests (strand, {ROW_COLUMNS}) VALUES (?{', ?' * len(Row._fields)})"
+
+
+def listed(ids: Iterable[int]) -> str:
+    """Integers, for an `IN` of any length."""
+    return f"({','.join(map(str, ids))})"
+
+
+class Strands:
+    """Turns strands into their ids and back. A strand never changes or goes, so both ways are remembered."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._folders: set[str] = set()
+        self.id_of = lru_cache(_REMEMBERED_STRANDS)(self._id_of)
+        self.with_id = lru_cache(_REMEMBERED_STRANDS)(self._with_id)
+
+    def _id_of(self, strand: Strand) -> int:
+        digest = identity(repr([+value if isinstance(value, bool) else value for value in strand]))
+        insert = f"INSERT OR IGNORE INTO strands (digest, {STRAND_COLUMNS}) VALUES (?{', ?' * len(strand)})"
+        added = self._ledger.execute(insert, (digest, *strand))
+        if not (added.rowcount and added.lastrowid):
+            return int(self._ledger.execute("SELECT id FROM strands WHERE digest = ?", (digest,)).fetchone()[0])
+        if strand.cwd not in self._folders:
+            self._folders.add(strand.cwd)
+            self._note_folder(strand.cwd, merged=bool(strand.source))
+        return added.lastrowid
+
+    def _with_id(self, id: int) -> Strand:
+        return Strand(*self._ledger.execute(f"SELECT {STRAND_COLUMNS} FROM strands WHERE id = ?", (id,)).fetchone())
+
+    def _note_folder(self, cwd: str, merged: bool) -> None:
+        """Look now, and keep the answer: a worktree is often removed long before the report."""
+        repository = cwd if merged else repository_of(cwd)
+        on_conflict = "REPLACE" if os.path.isabs(cwd) and os.path.isdir(cwd) else "IGNORE"
+        name = cwd if merged else project_name(repository)
+        self._ledger.execute(f"INSERT OR {on_conflict} INTO folders VALUES (?, ?, ?)", (cwd, repository, name))

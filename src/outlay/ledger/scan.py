@@ -1,0 +1,171 @@
+"""Brings the ledger up to date with the logs, reading only what is new."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from outlay.core.errors import Problem
+from outlay.ledger.store import Ledger, begin, set_setting, setting, writing
+from outlay.logs.agents import AGENTS, Environment, LogFile, find_logs, transcript_files
+
+if TYPE_CHECKING:
+    from outlay.logs.reading import Bookmark, Piece
+    from outlay.pricing.book import PriceBook
+
+Progress = Callable[[int, int], object]
+"""Told the bytes read so far, and the bytes to read."""
+
+_COMMIT_EVERY_SECONDS = 5  # so that a long first scan gets somewhere even if it is always interrupted
+
+
+class Scan(NamedTuple):
+    files: int = 0
+    files_read: int = 0
+    bytes_read: int = 0
+    new_requests: int = 0
+    sessions: frozenset[str] = frozenset()
+    """Those of the named transcripts, if any were named."""
+
+
+def scan(
+    ledger: Ledger,
+    transcripts: Iterable[str | os.PathLike[str]] | None = None,
+    *,
+    environment: Environment | None = None,
+    book: "PriceBook | None" = None,
+    progress: Progress | None = None,
+    parallel: bool = True,
+) -> Scan:
+    """Read every agent's logs, or only the named transcripts and their subagents'."""
+    from outlay.pricing.book import load_prices
+
+    book = book or load_prices()
+    if transcripts is not None:
+        files = [file for path in transcripts for file in transcript_files(os.fspath(path))]
+        return read_files(ledger, changed_among(ledger, files), book)._replace(
+            files=len(files), sessions=_sessions_of(ledger, files)
+        )
+    errors: list[OSError] = []
+    files = find_logs(os.environ if environment is None else environment, errors.append)
+    closed = "\n".join(sorted(ascii(error.filename)[1:-1] for error in errors))
+    known = {path: (stamp, version) for path, stamp, version in ledger.execute("SELECT path, stamp, version FROM logs")}
+    changed = [file for file in files if _is_changed(file, known.pop(os.fsencode(file.path), None))]
+    done = Scan()
+    if changed or setting(ledger, "prices") != book.version or setting(ledger, "recounting"):
+        done = read_files(ledger, changed, book, progress, parallel)
+    gone = [(path,) for path in known if not os.path.exists(path)]
+    if gone or setting(ledger, "closed folders") != closed:
+        with writing(ledger):
+            # A log that had unreadable lines is remembered, since the totals lack them for good.
+            ledger.executemany("DELETE FROM logs WHERE path = ? AND NOT unreadable", gone)
+            set_setting(ledger, "closed folders", closed)
+    return done._replace(files=len(files))
+
+
+def was_scanned(ledger: Ledger) -> bool:
+    """Whether a whole scan has ever finished."""
+    return setting(ledger, "closed folders") is not None
+
+
+def changed_among(ledger: Ledger, files: Iterable[LogFile]) -> list[LogFile]:
+    query = "SELECT stamp, version FROM logs WHERE path = ?"
+    return [file for file in files if _is_changed(file, ledger.execute(query, (os.fsencode(file.path),)).fetchone())]
+
+
+def _is_changed(file: LogFile, known: tuple[str, int] | None) -> bool:
+    version = AGENTS[file.agent].version
+    return known != (file.stamp, version) and (known is None or known[1] <= version)
+
+
+def read_files(
+    ledger: Ledger,
+    files: Sequence[LogFile],
+    book: "PriceBook",
+    progress: Progress | None = None,
+    parallel: bool = True,
+    wait: bool = True,
+) -> Scan:
+    """Each file's findings and its bookmark are committed together, so a kill at any point loses nothing."""
+    from outlay.ledger.entries import Entries
+    from outlay.logs.workers import read_all, unread_bytes
+
+    with writing(ledger, wait):
+        # Whoever held the lock until now may have done the work.
+        jobs = {file: _bookmark(ledger, file) for file in changed_among(ledger, files)}
+        if any(0 < bookmark.version < AGENTS[file.agent].version for file, bookmark in jobs.items()):
+            set_setting(ledger, "recounting", True)
+        entries, committed = Entries(ledger, book), time.monotonic()
+        done, size = 0, sum(map(unread_bytes, jobs.items()))
+        for piece in read_all(list(jobs.items()), parallel):
+            entries.add_findings(piece.found, piece.bookmark.log, piece.bookmark.version)
+            _save_bookmark(ledger, piece)
+            done += unread_bytes((piece.file, jobs[piece.file])) * piece.last
+            if progress:
+                progress(done, size)
+            if time.monotonic() - committed > _COMMIT_EVERY_SECONDS:
+                entries.settle()
+                ledger.commit()
+                begin(ledger)
+                committed = time.monotonic()
+        if setting(ledger, "recounting"):
+            entries.remove_disproved()
+            set_setting(ledger, "recounting", False)
+        entries.settle()
+    return Scan(len(files), len(jobs), size, entries.added)
+
+
+def _bookmark(ledger: Ledger, file: LogFile) -> "Bookmark":
+    from outlay.logs.reading import Bookmark
+
+    query = f"SELECT {', '.join(Bookmark._fields)} FROM logs WHERE path = ?"
+    return Bookmark(*ledger.execute(query, (os.fsencode(file.path),)).fetchone() or ())
+
+
+def _save_bookmark(ledger: Ledger, piece: "Piece") -> None:
+    path, unreadable = os.fsencode(piece.file.path), piece.found.unreadable
+    if piece.afresh:
+        ledger.execute("DELETE FROM problems WHERE path = ?", (path,))
+    else:
+        unreadable += sum(count for (count,) in ledger.execute("SELECT unreadable FROM logs WHERE path = ?", (path,)))
+    if piece.found.problems:
+        problems = [(path, line, cause) for line, cause in piece.found.problems]
+        ledger.executemany("INSERT OR IGNORE INTO problems VALUES (?, ?, ?)", problems)
+    ledger.execute(
+        """REPLACE INTO logs (path, agent, unreadable, failure, log, version, stamp, offset, lines, checksum, state)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (path, piece.file.agent, unreadable, piece.failure, *piece.bookmark),
+    )
+
+
+def _sessions_of(ledger: Ledger, files: Iterable[LogFile]) -> frozenset[str]:
+    query = "SELECT session FROM strands WHERE log = (SELECT log FROM logs WHERE path = ? AND log) AND NOT copy"
+    return frozenset(session for file in files for (session,) in ledger.execute(query, (os.fsencode(file.path),)))
+
+
+class Unread(NamedTuple):
+    """What the scans could not read, and the totals therefore lack."""
+
+    lines: int
+    files: int
+
+
+def unread(ledger: Ledger) -> Unread:
+    query = "SELECT total(unreadable), total(failure != '') FROM logs WHERE unreadable OR failure != ''"
+    lines, files = map(int, ledger.execute(query).fetchone())
+    return Unread(lines, files + len(_closed_folders(ledger)))
+
+
+def problems(ledger: Ledger) -> list[Problem]:
+    """The files that could not be read, then the first unreadable lines of each file."""
+    remedy = "check its permissions; it is tried again at every scan"
+    found = [Problem("cannot list this folder", remedy, folder) for folder in _closed_folders(ledger)]
+    for path, failure in ledger.execute("SELECT path, failure FROM logs WHERE failure != '' ORDER BY path"):
+        found.append(Problem(f"cannot read this log ({failure})", "mend or remove it", os.fsdecode(path)))
+    for path, line, cause in ledger.execute("SELECT * FROM problems ORDER BY path, line"):
+        found.append(Problem(cause, "", os.fsdecode(path), line or None))
+    return found
+
+
+def _closed_folders(ledger: Ledger) -> list[str]:
+    return str(setting(ledger, "closed folders") or "").splitlines()

@@ -1,0 +1,131 @@
+"""Opens the ledger, and guards it: one writer at a time, and never a write to a file that is not understood."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+from outlay.core.errors import OutlayError
+from outlay.files.home import data_folder
+
+VERSION = 1
+QUARTER_HOUR_MS = 900_000
+_APPLICATION_ID = int.from_bytes(b"Outl")
+_CACHE_KIB = 48 << 10
+_PATIENCE_SECONDS = 1800
+
+Ledger = sqlite3.Connection
+
+
+class Busy(OutlayError):
+    """Another process is writing."""
+
+
+def ledger_path() -> str:
+    return os.path.join(data_folder(), "ledger.sqlite")
+
+
+@contextmanager
+def open_ledger(path: str | os.PathLike[str] | None = None) -> Iterator[Ledger]:
+    """The user's ledger, made if there is none. `:memory:` gives one that is gone afterwards."""
+    path = os.fspath(path or ledger_path())
+    if path != ":memory:" and not os.path.exists(path):
+        os.makedirs(os.path.dirname(os.path.abspath(path)), 0o700, exist_ok=True)
+        with suppress(FileExistsError):  # SQLite gives its side files the same mode
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    try:
+        with closing(sqlite3.connect(path, isolation_level=None, timeout=10, check_same_thread=False)) as ledger:
+            _prepare(ledger, path)
+            yield ledger
+    except sqlite3.DatabaseError as error:
+        raise _explained(error, path) from None
+
+
+def _prepare(ledger: Ledger, path: str) -> None:
+    if _is_empty(ledger, path):
+        _when_free(ledger, "PRAGMA journal_mode = WAL", _PATIENCE_SECONDS)
+        with writing(ledger):
+            if _is_empty(ledger, path):
+                with open(os.path.join(os.path.dirname(__file__), "schema.sql"), encoding="utf-8") as schema:
+                    for statement in schema.read().split(";\n"):
+                        ledger.execute(statement)
+                ledger.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                ledger.execute(f"PRAGMA user_version = {VERSION}")
+    # A power cut may lose the last commit, but its bookmarks go with it, so the next scan reads the same again.
+    ledger.execute("PRAGMA synchronous = NORMAL")
+    ledger.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+
+
+def _is_empty(ledger: Ledger, path: str) -> bool:
+    application, version, tables = ledger.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and application != _APPLICATION_ID:
+        raise OutlayError("this database is not a ledger", "move it aside, or set OUTLAY_HOME to another folder", path)
+    if version > VERSION:
+        raise OutlayError("the ledger was written by a newer Outlay", "upgrade Outlay", path)
+    return not tables
+
+
+@contextmanager
+def writing(ledger: Ledger, wait: bool = True) -> Iterator[None]:
+    """One transaction: all of it is kept, or none."""
+    begin(ledger, wait)
+    with ledger:
+        yield
+
+
+def begin(ledger: Ledger, wait: bool = True) -> None:
+    _when_free(ledger, "BEGIN IMMEDIATE", _PATIENCE_SECONDS if wait else 0)
+
+
+@contextmanager
+def snapshot(ledger: Ledger) -> Iterator[None]:
+    """Several queries see one state of the ledger, whoever is writing."""
+    ledger.execute("BEGIN")
+    with ledger:
+        yield
+
+
+def _when_free(ledger: Ledger, statement: str, seconds: float) -> None:
+    """Wait in short spells, since Ctrl-C cannot interrupt SQLite's own waiting."""
+    deadline = time.monotonic() + seconds
+    ledger.execute("PRAGMA busy_timeout = 100")
+    try:
+        while True:
+            try:
+                ledger.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+                if time.monotonic() >= deadline:
+                    raise Busy("another Outlay is writing to the ledger", "run again when it has finished") from None
+                time.sleep(0.01)
+    finally:
+        ledger.execute("PRAGMA busy_timeout = 10000")
+
+
+def setting(ledger: Ledger, name: str) -> Any:
+    row = ledger.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else None
+
+
+def set_setting(ledger: Ledger, name: str, value: object) -> None:
+    ledger.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+
+def _explained(error: sqlite3.DatabaseError, path: str) -> Exception:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or "no such table" in str(error):
+        remedy = "it was left as it is: restore a backup, or move it aside to start again from the logs that remain"
+        return OutlayError(f"the ledger is damaged ({error})", remedy, path)
+    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        return OutlayError(
+            f"cannot write to the ledger ({error})", "nothing is lost: free some space and run again", path
+        )
+    if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PERM", "SQLITE_BUSY")):
+        return OutlayError(f"cannot use the ledger ({error})", "check its permissions, or set OUTLAY_HOME", path)
+    return error

@@ -1,0 +1,1 @@
+"""Reads what coding agents log: one module an agent, listed in `agents`. Nothing here knows of the ledger."""

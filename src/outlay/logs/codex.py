@@ -1,0 +1,244 @@
+"""Codex's rollouts. New versions log each response; old ones only a running total, which repeats and forks replay."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from outlay.logs.findings import Counts, Findings, Strand
+from outlay.logs.records import Count, Instant, Line, Shape, Text, milliseconds
+
+_TIERS = {"default": "standard", "auto": "standard", "fast": "priority"}
+_UUID_LENGTH = 36
+
+
+class Usage(Struct, gc=False):
+    """Input contains both kinds of cached token. `total_tokens` is left out: an overflow sets it to the window."""
+
+    input_tokens: Count = 0
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0
+
+
+class Info(Struct, gc=False):
+    total_token_usage: Usage | None = None
+    last_token_usage: Usage | None = None
+
+
+class Detail(Struct, gc=False):
+    """The little that is wanted of a payload's `git`, `item` or `thread_settings`."""
+
+    type: Text = None
+    branch: Text = None
+    model: Text = None
+    model_provider_id: Text = None
+    service_tier: Text = ""
+    """Absent keeps the tier in force; null returns to the standard one."""
+
+
+class Payload(Struct, gc=False):
+    type: Text = None
+    info: Info | None = None
+    id: Text = None
+    session_id: Text = None
+    forked_from_id: Text = None
+    history_base: Any = None
+    source: Any = None
+    model_provider: Text = None
+    git: Detail | None = None
+    cwd: Text = None
+    model: Text = None
+    turn_id: Text = None
+    thread_settings: Detail | None = None
+    item: Detail | None = None
+    response_id: Text = None
+    usage: Usage | None = None
+    thread_token_usage: Usage | None = None
+
+
+class Record(Struct, gc=False):
+    timestamp: Instant = None
+    type: Text = None
+    payload: Payload | None = None
+
+
+class State(Struct):
+    strand: Strand
+    thread: str = ""
+    root: str = ""
+    """The thread where this history began, which scopes its running totals."""
+    parent: str = ""
+    continues_parent: bool = False
+    turn: str = ""
+    replayed_ms: int = 0
+    """When the current turn really ran, if it is replayed from the parent."""
+    total: Usage | None = None
+    resets: int = 0
+    recorded: list[Usage] = []  # noqa: RUF012  # msgspec copies empty defaults
+    """Responses whose `token_count` is still to come."""
+    counted: tuple[Usage, str] | None = None
+    """The last `token_count`'s usage and key, in case its response record follows."""
+
+
+_SHAPE = Shape(
+    Record,
+    (b'"token_count"', b'"token_usage_record"', b'"session_meta"', b'"turn_context"', b'"thread_settings"'),
+    idle=b'Z","type":"response_item",',
+)
+
+
+class Reader:
+    State = State
+
+    def __init__(self, path: str, state: State | None) -> None:
+        name = os.path.basename(path).removesuffix(".zst").removesuffix(".jsonl")[-_UUID_LENGTH:]
+        self.state = state or State(Strand("codex", name), root=name)
+
+    def read(self, lines: Sequence[Line], first: int, found: Findings) -> None:
+        state = self.state
+        for number, _, record in _SHAPE.each(lines, first, found):
+            payload = record.payload
+            if payload is None:
+                if number == 1:
+                    found.problem(number, "the log is in an unknown format, or too old to hold token counts")
+            elif payload.type == "token_count":
+                if payload.info:
+                    self._count(record, payload.info, found)
+            elif record.type == "token_usage_record":
+                self._response(record, payload, found)
+            elif record.type == "session_meta":
+                self._begin(record, payload)
+            elif record.type == "turn_context" or payload.type == "task_started":
+                self._turn(payload)
+            elif payload.thread_settings:
+                self._settings(payload.thread_settings)
+            elif record.type == "event_msg" and not state.strand.subagent and _is_prompt(payload):
+                at_ms = state.replayed_ms or milliseconds(record.timestamp)
+                found.prompt(f"codex {self._scope()} {_spelled(state.total or Usage())}", at_ms, self._strand())
+
+    def _begin(self, record: Record, meta: Payload) -> None:
+        """The first of these owns the file. Any others are its ancestors', replayed."""
+        state, spawner = self.state, _spawner(meta.source)
+        ancestor = meta.forked_from_id or spawner
+        if not state.thread:
+            state.thread = meta.id or state.root
+            state.parent = (meta.session_id or spawner) if spawner else ancestor
+            state.continues_parent = bool(ancestor and meta.history_base)
+            state.strand = Strand(
+                "codex",
+                meta.session_id or spawner or state.thread,
+                meta.cwd or "",
+                meta.git.branch or "" if meta.git else "",
+                subagent=isinstance(meta.source, dict) and "subagent" in meta.source,
+                born_ms=milliseconds(record.timestamp),
+                provider=meta.model_provider or "",
+            )
+            state.root = ancestor or state.thread
+        elif meta.id == state.root:
+            state.root = ancestor or state.root
+
+    def _turn(self, turn: Payload) -> None:
+        state, strand = self.state, self.state.strand
+        state.strand = strand._replace(model=turn.model or strand.model, cwd=turn.cwd or strand.cwd)
+        if turn.turn_id and turn.turn_id != state.turn:
+            state.turn, state.recorded = turn.turn_id, []
+            ran_ms = _minted_ms(turn.turn_id)
+            state.replayed_ms = ran_ms if state.parent and ran_ms < _minted_ms(state.thread) else 0
+
+    def _settings(self, settings: Detail) -> None:
+        strand = self.state.strand
+        tier = strand.tier if settings.service_tier == "" else settings.service_tier or "standard"
+        self.state.strand = strand._replace(
+            model=settings.model or strand.model,
+            provider=settings.model_provider_id or strand.provider,
+            tier=_TIERS.get(tier, tier),
+        )
+
+    def _response(self, record: Record, response: Payload, found: Findings) -> None:
+        state, usage = self.state, response.usage
+        if usage is None:
+            return
+        key = f"codex {response.response_id or (self._scope(), _spelled(response.thread_token_usage or usage))}"
+        if state.counted and state.counted[0] == usage and response.thread_token_usage in (None, state.total):
+            key = state.counted[1]
+        else:
+            state.recorded = [*state.recorded[-3:], usage]
+        state.counted, strand = None, self._strand()
+        if response.model and response.model != strand.model:
+            strand = strand._replace(model=response.model)
+        self._add(key, record, strand, usage, found)
+
+    def _count(self, record: Record, info: Info, found: Findings) -> None:
+        state, total, before = self.state, info.total_token_usage, self.state.total
+        if total is not None and total == before:
+            return
+        fell = total is not None and before is not None and (total.input_tokens or 0) < (before.input_tokens or 0)
+        usage = info.last_token_usage or (total if fell else _difference(total, before))
+        state.total, state.resets = total or before, state.resets + fell
+        if usage is None:
+            return
+        if usage in state.recorded:
+            state.recorded.remove(usage)
+            return
+        key = f"codex {self._scope()} {_spelled(total) if total else record.timestamp} {usage.input_tokens}"
+        state.counted = usage, key
+        # A thread that continues its parent's file may open by repeating the parent's last count.
+        inherited = state.replayed_ms or (state.continues_parent and before is None and usage != total)
+        strand = state.strand._replace(session=state.parent, copy=True, echo=1) if inherited else state.strand
+        self._add(key, record, strand, usage, found)
+
+    def _add(self, key: str, record: Record, strand: Strand, usage: Usage, found: Findings) -> None:
+        counts = _counts(usage)
+        if any(counts):
+            at_ms = milliseconds(record.timestamp)
+            if self.state.replayed_ms and at_ms >= strand.born_ms:  # the replay rewrote the timestamp
+                at_ms = self.state.replayed_ms
+            # The counts serve as the message, since a replay may keep a count and drop its response record.
+            found.request(key, at_ms, strand, counts, False, f"{usage.input_tokens} {usage.output_tokens}")
+
+    def _strand(self) -> Strand:
+        state = self.state
+        return state.strand._replace(session=state.parent, copy=True) if state.replayed_ms else state.strand
+
+    def _scope(self) -> str:
+        """Within what a running total names one request. Early versions numbered their turns, or had none."""
+        state = self.state
+        return state.turn if len(state.turn) == _UUID_LENGTH else f"{state.root} {state.turn} {state.resets}"
+
+
+def _is_prompt(event: Payload) -> bool:
+    return event.type == "user_message" or (
+        event.type == "item_completed" and event.item is not None and event.item.type == "UserMessage"
+    )
+
+
+def _spawner(source: Any) -> str:
+    for name in ("subagent", "thread_spawn", "parent_thread_id"):
+        source = source.get(name) if isinstance(source, dict) else None
+    return source if isinstance(source, str) else ""
+
+
+def _minted_ms(uuid: str) -> int:
+    """When a version 7 UUID was made; 0 for any other id."""
+    try:
+        return int(uuid[:8] + uuid[9:13], 16) if uuid[13:15] == "-7" else 0
+    except ValueError:
+        return 0
+
+
+def _spelled(usage: Usage) -> str:
+    return f"{usage.input_tokens} {usage.cached_input_tokens} {usage.output_tokens}"
+
+
+def _difference(total: Usage | None, before: Usage | None) -> Usage | None:
+    if total is None or before is None:
+        return total
+    return Usage(*(max(0, (now or 0) - (then or 0)) for now, then in zip(astuple(total), astuple(before), strict=True)))
+
+
+def _counts(usage: Usage) -> Counts:
+    read, written = usage.cached_input_tokens or 0, usage.cache_write_input_tokens or 0
+    return max(0, (usage.input_tokens or 0) - read - written), read, written, 0, usage.output_tokens or 0, 0
