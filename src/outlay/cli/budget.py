@@ -7,6 +7,7 @@ examples:
 """
 
 import argparse
+from functools import partial
 
 from outlay.cli.output import add_output_flags, emit
 from outlay.cli.rounds import add_plan_flags
@@ -25,13 +26,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.runner.budget import budget
 
-    report = budget(
+    project = partial(
+        budget,
         args.source,
         cases=args.cases,
         repeats=args.repeats,
         configuration=args.configuration,
-        pilot=args.pilot,
         encoding=args.encoding,
     )
+    if args.pilot:
+        from outlay.cli.progress import watching
+
+        with watching() as watch:
+            report = project(pilot=True, watch=watch)
+    else:
+        report = project()
     emit(args, report, "budget")
     return 0

@@ -6,7 +6,8 @@ import sys
 from importlib import import_module
 from typing import Any, Protocol
 
-from outlay.render.terminal import inert
+from outlay.render.document import Document
+from outlay.render.terminal import inert, to_text
 
 
 class Report(Protocol):
@@ -56,8 +57,11 @@ def render(report: Any, view: str, format: str, terminal: bool = False) -> str:
         from outlay.render.markdown import to_markdown
 
         return to_markdown(document)
-    from outlay.render.terminal import to_text
+    return as_text(document, terminal)
 
+
+def as_text(document: Document, terminal: bool) -> str:
+    """Fitted and coloured for stdout if that is a `terminal`, and otherwise plain in 80 columns."""
     if not terminal:
         return to_text(document)
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

@@ -33,5 +33,5 @@ def run(args: argparse.Namespace) -> int:
         return 0
     from outlay.pricing.quote import prices
 
-    emit(args, prices(args.model, at=args.on, provider=args.provider), "prices")
+    emit(args, prices(args.model, on=args.on, provider=args.provider), "prices")
     return 0

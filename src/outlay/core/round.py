@@ -132,3 +132,5 @@ class Round:
     """Each attempt's line in the source, where it has lines."""
     goal_digests: Mapping[str, str] = field(default_factory=dict)
     """By case, a digest of what another harness graded it against."""
+    started_at: datetime | None = None
+    """When the round began, where the source dates it but not its attempts."""

@@ -1,10 +1,11 @@
 """The rates in force for a model, for people to read."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
+from outlay.core.dates import parse_span
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.money import plain_or_none
 from outlay.pricing.book import load_prices, own_rates_path
@@ -48,9 +49,9 @@ class Quote:
         }
 
 
-def prices(model: str | None = None, *, at: datetime | None = None, provider: str = "") -> Quote:
-    """Every tier's rates for `model` at an instant, now by default. With no model, only the book is described."""
-    book, at = load_prices(), at or datetime.now(UTC)
+def prices(model: str | None = None, *, on: str | date | None = None, provider: str = "") -> Quote:
+    """Every tier's rates for `model` at the start of a UTC day, or now. With no model, only the book is described."""
+    book, at = load_prices(), datetime.now(UTC) if on is None else parse_span(on, UTC)[0]
     tariffs = {tier: each for tier in TIERS if model and (each := book.tariff(model, at, tier=tier, provider=provider))}
     if model and not tariffs:
         remedy = (

@@ -9,10 +9,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from outlay.core.money import EXACT, Basis, Cost, plain_or_none, share
 from outlay.core.plan import Plan
-from outlay.core.round import CUT_OFF, NO_SPEND, Attempt, Round
+from outlay.core.round import NO_SPEND, Attempt, Round
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
-from outlay.release.grid import elapsed_seconds, grids
+from outlay.release.grid import LOST, elapsed_seconds, grids
 from outlay.release.load import RoundPath, load_round
 from outlay.scoring.cases import load_cases
 from outlay.stats.student import t_quantile
@@ -93,8 +93,8 @@ def project(history: Sequence[Round], plan: Plan) -> Budget:
     lost = 0
     for round in history:
         for name, rows in grids(round).items():
-            slots = [slot.attempts for row in rows for slot in row.slots] if name in plan.configurations else []
-            whole = [attempts for attempts in slots if attempts and attempts[-1].stop_reason not in CUT_OFF]
+            slots = [slot for row in rows for slot in row.slots] if name in plan.configurations else []
+            whole = [slot.attempts for slot in slots if slot.stop_reason not in LOST]
             runs[name] += whole
             lost += len(slots) - len(whole)
     attempts = [attempt for each in runs.values() for run in each for attempt in run]

@@ -133,4 +133,8 @@ def uncovered(plan: Plan) -> Iterator[str]:
     for field, cases in present.items():
         yield f"{field} is only checked to be non-empty, in {cases:,} of {count(len(plan.cases), 'case')}."
     if ignored:
-        yield f"Ignored, so never graded: {some(ignored)}."
+        fields = [
+            field + (f" (in {count(cases, 'case')})" if cases < len(plan.cases) else "")
+            for field, cases in ignored.items()
+        ]
+        yield f"Ignored, so not graded: {some(fields)}."

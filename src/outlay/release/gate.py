@@ -103,6 +103,7 @@ def _judgement(round: Round, name: str, rows: tuple[CaseResult, ...], recall_flo
         fields=fields,
         causes=diagnosis.causes(rows),
         blocks=tuple(blocks.most_common()),
+        max_blocks=plan.max_blocks,
         by_case=rows,
     )
 
@@ -111,7 +112,7 @@ def _holds(plan: Plan, cases: CaseCounts, runs: RunCounts, blocks: int) -> Itera
     if runs.failed:
         yield Hold(Verdict.FAILED, f"{count(runs.failed, 'run')} failed, in {count(cases.failed, 'case')}.")
     if plan.max_blocks is not None and blocks > plan.max_blocks:
-        yield Hold(Verdict.FAILED, f"The safety gate blocked {count(blocks, 'call')}; the cap is {plan.max_blocks}.")
+        yield Hold(Verdict.FAILED, f"The safety gate's blocks are over the suite's cap of {plan.max_blocks}.")
     if runs.unjudged:
         lacking = f"{count(runs.unjudged, 'run')} in {count(cases.incomplete, 'case')}"
         yield Hold(Verdict.INCOMPLETE, f"No verdict for {lacking}: missing or unjudged, which is not failed.")

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from outlay.core.plan import Case
-from outlay.core.round import Attempt, Outcome, Round
+from outlay.core.round import CUT_OFF, Attempt, Outcome, Round
+from outlay.results.slots import CACHED
 
 MISSING = "missing"
 """The stop reason of a slot that has no record."""
+LOST = CUT_OFF | {MISSING, CACHED}
+"""Runs that say nothing of the agent: never recorded, cut off from outside, or answered from a cache."""
 
 
 class Slot(NamedTuple):

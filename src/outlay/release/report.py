@@ -61,6 +61,7 @@ class Judgement:
     causes: tuple[Cause, ...]
     blocks: tuple[tuple[Block, int], ...]
     """What the safety gate refused, and how often."""
+    max_blocks: int | None
     by_case: tuple[CaseResult, ...]
 
     @property

@@ -1,10 +1,14 @@
 """`budget` for whatever a user names: a recorded round, or a suite."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from outlay.core.errors import OutlayError
 from outlay.files.text import StrPath
 from outlay.release.budget import Budget, budget_round
+
+if TYPE_CHECKING:
+    from outlay.runner.progress import Watch
 
 
 def budget(
@@ -15,15 +19,16 @@ def budget(
     configuration: str | None = None,
     pilot: bool = False,
     encoding: str | None = None,
+    watch: "Watch | None" = None,
 ) -> Budget:
     """Project the next round, whose `cases` and `repeats` may differ from those of `source`.
 
     A suite is projected from its earlier rounds; with `pilot`, a random sample of it is run first.
     """
-    if Path(source).suffix.lower() in (".yaml", ".yml"):
+    if Path(source).suffix.lower() in (".yaml", ".yml") or Path(source, "suite.yaml").is_file():
         from outlay.runner.projection import budget_suite
 
-        return budget_suite(source, cases=cases, repeats=repeats, configuration=configuration, pilot=pilot)
+        return budget_suite(source, cases=cases, repeats=repeats, configuration=configuration, pilot=pilot, watch=watch)
     if pilot:
         raise OutlayError("a pilot runs the agent, so it needs a suite", "name the suite's YAML file", source)
     return budget_round(source, cases=cases, repeats=repeats, configuration=configuration, encoding=encoding)

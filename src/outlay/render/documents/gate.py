@@ -104,15 +104,15 @@ def _details(judgement: Judgement) -> Iterator[Part]:
         yield from (Heading("Why runs did not pass"), cause_table(judgement))
     if found := [line for row in rows for line in _difference_lines(row)]:
         yield from (Heading("Missing and unexpected"), Table(["Case", "Difference"], found[: 2 * MOST_ROWS]))
-    yield from (Heading("Reliability"), _reliability(judgement))
-    if judgement.fields:
-        yield field_table(judgement)
+    if judgement.causes:  # with none, every figure here is 100%
+        yield from (Heading("Reliability"), _reliability(judgement))
+        yield from [field_table(judgement)] if judgement.fields else []
     yield from (Heading("Spend and time"), Table([], spend_rows(judgement)))
 
 
 def safety_lines(judgement: Judgement) -> list[str]:
     if not judgement.blocks:
-        return []
+        return [] if judgement.max_blocks is None else ["Safety gate: nothing was blocked."]
     rules: Counter[str] = Counter()
     for block, times in judgement.blocks:
         rules[block.rule] += times

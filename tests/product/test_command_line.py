@@ -1,0 +1,84 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import outlay
+from outlay.cli.main import COMMANDS, parser_for
+
+RUNS = "case,run,passed\n報表\x1b[2J,1,true\n"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_help_has_an_example_and_explains_every_flag(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    parser = parser_for(command)
+
+    assert "example" in parser.description
+    assert all(len(line) <= 80 for line in parser.description.splitlines())
+    assert all(action.help for action in parser._actions)
+    assert f"outlay {command}" in parser.format_help()
+
+
+def test_every_command_has_a_documented_function():
+    assert set(COMMANDS) - set(outlay.__all__) == {"completion"}
+    assert all(getattr(outlay, name).__doc__ for name in outlay.__all__)
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from outlay.cli.main import main; main(['--help']); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+
+    assert "outlay.cli.main" in modules
+    assert not {"dataclasses", "msgspec", "yaml", "rich", "sqlite3", "asyncio"} & set(modules)
+
+
+def test_a_slip_is_one_line_with_its_remedy(cli):
+    assert cli.refusal("gaet") == "error: no command 'gaet'; did you mean gate?\n"
+    assert cli.refusal("gate", "absent.csv") == "error: absent.csv: no such file or directory; check the path\n"
+    assert cli.refusal("gate").endswith("see `outlay gate --help`\n")
+
+
+def test_an_ascii_locale_prints_chinese_and_no_escape_code(cli, write):
+    environment = os.environ | {"LANG": "C", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    assert "報表\\x1b[2J" in cli("gate", write("runs.csv", RUNS), status=3, env=environment).stdout
+
+
+def test_the_output_files_extension_picks_the_format(cli, write, home):
+    assert cli("gate", write("runs.csv", RUNS), "-o", "out.md", status=3).stdout == ""
+    assert "| Case | Runs | Passed |" in (home / "out.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_closed_pipe_and_a_full_disk_leave_no_traceback(cli, write):
+    argv = cli.argv("gate", write("runs.csv", RUNS))
+    reader, writer = os.pipe()
+    os.close(reader)
+    closed = subprocess.run(argv, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    with open("/dev/full", "w") as device:
+        full = subprocess.run(argv, stdout=device, stderr=subprocess.PIPE, text=True)
+
+    assert (closed.returncode, closed.stderr) == (141, "")
+    assert (full.returncode, full.stderr) == (2, "error: no space left on device\n")
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("outlay ga", "gate"),
+        ("outlay gate --rep", "--repeats"),
+        ("outlay gate --format j", "json junit"),
+        ("outlay --project-root . fore", "forecast"),
+        ("outlay --sin", "--since"),
+    ],
+)
+def test_bash_completes_commands_flags_and_choices(cli, typed, offered):
+    script = cli("completion", "bash").stdout
+    script += f'COMP_WORDS=({typed}); COMP_CWORD={typed.count(" ")}; _outlay; echo "${{COMPREPLY[@]}}"'
+
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.strip() == offered

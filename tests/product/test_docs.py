@@ -1,0 +1,60 @@
+"""Runs the manual's examples: each page's `sh` and `python` blocks in order, after the files that it titles."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from outlay.cli.main import COMMANDS
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+# A failed or incomplete gate is a result, and examples show them.
+PRELUDE = 'outlay() { command outlay "$@" || { status=$?; [ $status = 1 ] || [ $status = 3 ]; }; }\n'
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def has_examples(page):
+    return any(language in ("sh", "python") and not title for language, title, _ in BLOCK.findall(text_of(page)))
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+def test_the_examples_run(page, home, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    folder = home / "work"
+    folder.mkdir()
+    programs = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+    for language, title, code in BLOCK.findall(text_of(page)):
+        if title:
+            (folder / title).parent.mkdir(parents=True, exist_ok=True)
+            (folder / title).write_text(code, encoding="utf-8")
+        elif language in programs:
+            argv = [*programs[language], PRELUDE + code if language == "sh" else code]
+            done = subprocess.run(argv, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text_of(page))):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(linked), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_command_is_in_the_manual_and_every_page_in_the_readme():
+    manual = "".join(map(text_of, PAGES))
+
+    assert [command for command in COMMANDS if f"outlay {command}" not in manual] == []
+    assert [page.name for page in PAGES[1:] if page.name not in text_of(PAGES[0])] == []
