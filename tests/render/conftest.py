@@ -56,7 +56,9 @@ def chart():
         return figure.evaluate(
             """async (figure) => {
                 const canvas = figure.querySelector("canvas");
-                for (let frame = 0; frame < 600 && !Chart.getChart(canvas); frame++) await new Promise(requestAnimationFrame);
+                for (let frame = 0; frame < 600 && !Chart.getChart(canvas); frame++) {
+                    await new Promise(requestAnimationFrame);
+                }
                 const drawn = Chart.getChart(canvas).data.datasets.filter((series) => series.label);
                 return Object.fromEntries(drawn.map(({ label, data }) => [label, data.map(({ x, y }) => [x, y])]));
             }"""

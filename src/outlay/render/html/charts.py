@@ -34,7 +34,7 @@ class Series(NamedTuple):
 class Axis(NamedTuple):
     title: str = ""
     unit: str = ""
-    """For the ticks: `percent`, a `change` in percent or in `points`, a currency such as `USD`, or empty for a count."""
+    """For the ticks: `percent`, a `change` in percent or in `points`, a currency code, or empty for a count."""
     labels: Sequence[str] = ()
     """For an axis of categories."""
     log: bool = False

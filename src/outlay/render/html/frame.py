@@ -70,7 +70,8 @@ def _file_name(path: str) -> str:
 
 def _data(value: object) -> Markup:
     """JSON for a data block. Jinja's `tojson` would sort it and spell each Chinese character in six."""
-    return Markup(json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))
+    text = json.dumps(value, ensure_ascii=False, check_circular=False, separators=(",", ":"))
+    return Markup(text.replace("<", "\\u003c"))
 
 
 @cache

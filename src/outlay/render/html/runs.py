@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from outlay.core.plan import Case, Expectation
-from outlay.core.round import NO_SPEND, Attempt, FieldScore, Outcome
+from outlay.core.round import Attempt, FieldScore, Outcome
 from outlay.core.words import count
 from outlay.release.grid import Slot
 from outlay.release.report import GateReport, Judgement
@@ -54,6 +54,10 @@ class _Room:
     def lines(self, value: Any, wrong: Collection[str] = (), fault: str = "") -> list[Item]:
         parts = value if isinstance(value, list | tuple) and value else [value]
         texts = [part if isinstance(part, str) and part else _json(part) for part in parts]
+        size = sum(map(len, texts))
+        if size <= self.left and not wrong:  # as most are
+            self.left -= size
+            return [*texts]
         items: list[Item] = []
         for number, text in enumerate(texts):
             shown = text[: self.left]
@@ -146,7 +150,7 @@ def _facts(attempt: Attempt) -> Iterator[str]:
         yield f"{'≥' if spend.unmetered else ''}{spend.tokens.prompt:,} tokens in, {spend.tokens.output:,} out"
     if attempt.seconds is not None:
         yield figures.duration(attempt.seconds)
-    if attempt.judge_spend is not NO_SPEND and attempt.judge_spend != NO_SPEND:
+    if attempt.judge_spend.cost.known or attempt.judge_spend.cost.unknown:
         yield f"judge {figures.cost(attempt.judge_spend.cost)}"
 
 

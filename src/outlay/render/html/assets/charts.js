@@ -91,14 +91,22 @@
     }
     const ticks = { callback: tickFormat(unit), maxTicksLimit: 7, maxRotation: 0, padding: 6, autoSkipPadding: 12 };
     if (!unit) ticks.precision = 0;
-    const grid = { drawTicks: false, color: ({ tick }) => colour(tick?.value === 0 ? "dim" : "rule") };
-    const range = log ? { type: "logarithmic", afterBuildTicks: keepRoundTicks } : { type: "linear", beginAtZero: true };
+    const [zero, rule] = [colour("dim"), colour("rule")];
+    const grid = { drawTicks: false, offset: false, color: ({ tick }) => (tick?.value === 0 ? zero : rule) };
+    const range = log
+      ? { type: "logarithmic", afterDataLimits: leaveRoom, afterBuildTicks: keepRoundTicks }
+      : { type: "linear", beginAtZero: true };
     return { ...common, ...range, max: top ?? undefined, ticks, grid };
+  }
+
+  function leaveRoom(axis) {
+    axis.min /= 1.3;
+    axis.max *= 1.3;
   }
 
   function keepRoundTicks(axis) {
     const leading = Math.log10(axis.max / axis.min) > 2.2 ? "1" : "125";
-    const round = axis.ticks.filter(({ value }) => new RegExp(`^[${leading}]e`).test(Number(value.toPrecision(6)).toExponential()));
+    const round = axis.ticks.filter(({ value }) => new RegExp(`^[${leading}]\\.000e`).test(value.toExponential(3)));
     if (round.length > 1) axis.ticks = round;
   }
 
@@ -107,8 +115,10 @@
     id: "dotNames",
     afterDatasetsDraw(chart) {
       const { ctx: pen, chartArea: area } = chart;
-      const dots = chart.getSortedVisibleDatasetMetas().flatMap((meta) =>
-        meta.data.map(({ x, y }, index) => ({ x, y, name: chart.data.datasets[meta.index].data[index].name })));
+      const dots = chart.getSortedVisibleDatasetMetas().filter(({ type }) => type === "line").flatMap((meta) => {
+        const { data, showLine = true } = chart.data.datasets[meta.index];
+        return meta.data.map(({ x, y }, index) => ({ x, y, name: data[index].name, joined: showLine }));
+      });
       const taken = dots.map(({ x, y }) => [x - 5, y - 5, 10, 10]);
       const isFree = ([x, y, w, h]) =>
         x >= area.left && x + w <= chart.width && y >= area.top - 12 && y + h <= area.bottom &&
@@ -116,10 +126,11 @@
       pen.save();
       Object.assign(pen, { font: `12px ${Chart.defaults.font.family}`, textBaseline: "top", lineWidth: 3 });
       Object.assign(pen, { fillStyle: colour("ink"), strokeStyle: colour("card") });
-      for (const { x, y, name } of dots) {
+      for (const { x, y, name, joined } of dots) {
         const text = shortened(name, 34);
         const { width } = pen.measureText(text);
-        const places = [[9, -6], [-9 - width, -6], [-width / 2, -21], [-width / 2, 9], [6, 6], [-6 - width, -18]];
+        const beside = [[9, -6], [-9 - width, -6]];
+        const places = [...(joined ? [] : beside), [-6 - width, -19], [6, -19], [6, 7], [-6 - width, 7], ...beside];
         const box = places.map(([right, down]) => [x + right, y + down, width, 13]).find(isFree);
         if (!box) continue;
         taken.push(box);
@@ -135,6 +146,7 @@
     const canvas = figure.querySelector("canvas");
     const hasMark = (...marks) => spec.series.some(({ mark }) => marks.includes(mark));
     const stacked = hasMark("bar");
+    const inSlots = spec.base.labels.length > 0 && !hasMark("line");
     const [base, value] = spec.sideways ? ["y", "x"] : ["x", "y"];
     if (spec.sideways) canvas.parentNode.style.height = `${spec.base.labels.length * ROW_PIXELS + 76}px`;
     Object.assign(Chart.defaults, { color: colour("dim"), animation: false, maintainAspectRatio: false });
@@ -148,7 +160,7 @@
         layout: { padding: { top: 8, right: 8 } },
         interaction: { mode: "nearest", axis: spec.named ? "xy" : base, intersect: false },
         scales: {
-          [base]: scale(spec.base, { stacked, offset: hasMark("bar", "range"), position: spec.sideways ? "left" : "bottom" }),
+          [base]: scale(spec.base, { stacked, offset: inSlots, position: spec.sideways ? "left" : "bottom" }),
           [value]: scale(spec.values, { stacked }),
         },
         plugins: {
