@@ -40,7 +40,7 @@ class Request:
     """Claude Code's `uuid` of the first transcript line that shows the response."""
     subagent: bool = False
     derived: bool = False
-    """Not one request, but the growth of a session's own total beyond its logged requests. Later scans may change it."""
+    """Not one request, but what a session's own records add to its logged requests. Later scans may change it."""
     incomplete: bool = False
     """The log never got the final count, so the output is a lower bound."""
 

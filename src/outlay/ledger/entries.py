@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from outlay.ledger.excess import derive_excess
-from outlay.ledger.rows import COUNTS, INSERT_ROW, ROW_COLUMNS, Row, Strands, listed
+from outlay.ledger.rows import INSERT_ROW, ROW_COLUMNS, Row, Strands, listed
 from outlay.ledger.store import Ledger, set_setting, setting
 from outlay.ledger.sums import Pricer, refresh_sums
 from outlay.logs.findings import EXCESS, Findings, Sighting, Strand, Total
@@ -31,10 +31,10 @@ def _originality(entry: Entry) -> tuple[object, ...]:
 
 def _fullness(entry: Entry) -> tuple[object, ...]:
     strand, row = entry
-    size = sum(row[COUNTS])
+    size = sum(row.counts)
     if strand.kind == EXCESS:  # it shrinks as more of its session is found
-        return strand.version, -size, row[COUNTS], strand[_PRICING:]
-    return strand.version, row.output, size, not row.incomplete, not strand.unsplit, row[COUNTS], strand[_PRICING:]
+        return strand.version, -size, row.counts, strand[_PRICING:]
+    return strand.version, row.output, size, not row.incomplete, not strand.unsplit, row.counts, strand[_PRICING:]
 
 
 class Entries:

@@ -38,7 +38,7 @@ class Spent(NamedTuple):
 def derive_excess(ledger: Ledger, strands: Strands, sessions_query: str) -> set[int]:
     """Derive again for the sessions that a query names, and their forks. Returns the strands that changed."""
     named = f"SELECT session FROM totals WHERE session IN ({sessions_query}) OR parent IN ({sessions_query})"
-    waiting, changed = {session for (session,) in ledger.execute(named)}, set()
+    waiting, changed = {session for (session,) in ledger.execute(named)}, set[int]()
     while waiting:
         totals = _family(ledger, waiting.pop())
         waiting -= {total.session for total in totals}

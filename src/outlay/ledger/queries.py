@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from outlay.core.money import Cost, from_picodollars
 from outlay.core.request import Prompt, Request
 from outlay.core.tokens import Tokens
-from outlay.ledger.rows import COUNTS, NOT_EMPTY, ROW_COLUMNS, Row, Strands
+from outlay.ledger.rows import NOT_EMPTY, ROW_COLUMNS, Row, Strands
 from outlay.ledger.selection import Selection, conditions
 from outlay.ledger.store import QUARTER_HOUR_MS, Ledger
 from outlay.ledger.sums import Pricer, picodollars
@@ -38,7 +38,7 @@ def priced_rows(
     for found in ledger.execute(query, values):
         strand, row = strand_with_id(found[0]), Row._make(found[1:])
         rates = tariff(strand.model, strand.provider, strand.tier, strand.region, row.at_ms // QUARTER_HOUR_MS)
-        yield strand, row, picodollars(rates, strand.kind, row[COUNTS])
+        yield strand, row, picodollars(rates, strand.kind, row.counts)
 
 
 def select_requests(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from outlay.ledger.projects import project_name, repository_of
 from outlay.ledger.store import Ledger
-from outlay.logs.findings import Strand, identity
+from outlay.logs.findings import Counts, Strand, identity
 
 STRAND_COLUMNS = ", ".join(Strand._fields)
 _REMEMBERED_STRANDS = 8192
@@ -28,11 +28,15 @@ class Row(NamedTuple):
     message: str
     line_id: str
 
+    @property
+    def counts(self) -> Counts:
+        return self[2:8]
+
 
 ROW_COLUMNS = ", ".join(Row._fields)
-COUNTS = slice(Row._fields.index("input"), Row._fields.index("searches") + 1)
-COUNT_COLUMNS = ", ".join(Row._fields[COUNTS])
-NOT_EMPTY = f"({' OR '.join(Row._fields[COUNTS])})"
+_COUNTS = Row._fields[2:8]
+COUNT_COLUMNS = ", ".join(_COUNTS)
+NOT_EMPTY = f"({' OR '.join(_COUNTS)})"
 INSERT_ROW = f"INSERT OR IGNORE INTO requests (strand, {ROW_COLUMNS}) VALUES (?{', ?' * len(Row._fields)})"
 
 

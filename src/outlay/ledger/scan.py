@@ -73,6 +73,13 @@ def changed_among(ledger: Ledger, files: Iterable[LogFile]) -> list[LogFile]:
     return [file for file in files if _is_changed(file, ledger.execute(query, (os.fsencode(file.path),)).fetchone())]
 
 
+def bytes_behind(ledger: Ledger, files: Iterable[LogFile]) -> int:
+    """About how much a scan of these files would read."""
+    from outlay.logs.workers import unread_bytes
+
+    return sum(unread_bytes((file, _bookmark(ledger, file))) for file in files)
+
+
 def _is_changed(file: LogFile, known: tuple[str, int] | None) -> bool:
     version = AGENTS[file.agent].version
     return known != (file.stamp, version) and (known is None or known[1] <= version)

@@ -117,11 +117,22 @@ def set_setting(ledger: Ledger, name: str, value: object) -> None:
     ledger.execute("REPLACE INTO settings VALUES (?, ?)", (name, value))
 
 
+def check_integrity(ledger: Ledger) -> None:
+    """Read every page. An ordinary command only notices damage to the pages that it uses."""
+    verdict = ledger.execute("PRAGMA quick_check(1)").fetchone()[0]
+    if verdict != "ok":
+        raise _damaged(verdict.splitlines()[-1], ledger_path())
+
+
+def _damaged(detail: str, path: str) -> OutlayError:
+    remedy = "it was left as it is: restore a backup, or move it aside to start again from the logs that remain"
+    return OutlayError(f"the ledger is damaged ({detail})", remedy, path)
+
+
 def _explained(error: sqlite3.DatabaseError, path: str) -> Exception:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or "no such table" in str(error):
-        remedy = "it was left as it is: restore a backup, or move it aside to start again from the logs that remain"
-        return OutlayError(f"the ledger is damaged ({error})", remedy, path)
+        return _damaged(str(error), path)
     if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
         return OutlayError(
             f"cannot write to the ledger ({error})", "nothing is lost: free some space and run again", path

@@ -211,6 +211,6 @@ def _agent_of(path: str) -> str:
         return "opencode"
     if b'"session_meta"' in head or os.path.basename(path).startswith("rollout-"):
         return "codex"
-    if b'"projectHash"' in head or os.path.basename(path).startswith("session-") and _is_chat(path):
+    if b'"projectHash"' in head or (os.path.basename(path).startswith("session-") and _is_chat(path)):
         return "gemini"
     return "qwen" if b'"parts"' in head and b'"content"' not in head else "claude"

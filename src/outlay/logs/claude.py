@@ -98,9 +98,9 @@ class State(Struct):
     cwd: Text = None
     branch: Text = None
     parent: str = ""
-    searching: list[str] = []  # noqa: RUF012  # msgspec copies empty defaults
+    searching: list[str] = []  # msgspec copies empty defaults
     """The id and model of the response whose searches are under way, if any."""
-    unnamed: dict[str, str] = {}  # noqa: RUF012
+    unnamed: dict[str, str] = {}
     """The keys given to recent responses that have no request id."""
 
 
@@ -108,8 +108,6 @@ _SHAPE = Shape(Record, (b'"usage"', b'"modelUsage"'), idle=b'"role":"user","cont
 
 
 class Reader:
-    State = State
-
     def __init__(self, path: str, state: State | None) -> None:
         self.state = state or State()
         folder, name = os.path.split(path)

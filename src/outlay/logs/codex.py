@@ -77,7 +77,7 @@ class State(Struct):
     """When the current turn really ran, if it is replayed from the parent."""
     total: Usage | None = None
     resets: int = 0
-    recorded: list[Usage] = []  # noqa: RUF012  # msgspec copies empty defaults
+    recorded: list[Usage] = []  # msgspec copies empty defaults
     """Responses whose `token_count` is still to come."""
     counted: tuple[Usage, str] | None = None
     """The last `token_count`'s usage and key, in case its response record follows."""
@@ -91,8 +91,6 @@ _SHAPE = Shape(
 
 
 class Reader:
-    State = State
-
     def __init__(self, path: str, state: State | None) -> None:
         name = os.path.basename(path).removesuffix(".zst").removesuffix(".jsonl")[-_UUID_LENGTH:]
         self.state = state or State(Strand("codex", name), root=name)

@@ -48,8 +48,6 @@ _SHAPE = Shape(Record, (b'"tokens"', b'"sessionId"'))
 
 
 class Reader:
-    State = State
-
     def __init__(self, path: str, state: State | None, agent: str = "gemini") -> None:
         file = Path(path)
         self._nested = file.parent.name != "chats" and file.parent.parent.name == "chats"

@@ -64,9 +64,9 @@ class Session(NamedTuple):
 
 
 class State(Struct):
-    seen: dict[str, tuple[int, int]] = {}  # noqa: RUF012  # msgspec copies empty defaults
+    seen: dict[str, tuple[int, int]] = {}  # msgspec copies empty defaults
     """For each table, the last row and the latest update."""
-    keys: dict[str, str] = {}  # noqa: RUF012
+    keys: dict[str, str] = {}
     """The keys of the latest messages, which may still change in place."""
 
 
@@ -74,8 +74,6 @@ _SHAPE = Shape(Message, (b'"tokens"',))
 
 
 class Reader:
-    State = State
-
     def __init__(self, path: str, state: State | None) -> None:
         self.state = state or State()
         self._path = Path(path)
@@ -112,9 +110,9 @@ class Reader:
 
     def _read_table(self, database: sqlite3.Connection, table: str, role: str, store: int, found: Findings) -> None:
         last_row, latest_ms = self.state.seen.get(table, (0, 0))
-        changed = f"""SELECT rowid, id, session_id, {role}, time_created, time_updated, CAST(data AS BLOB)
+        changed = f"""SELECT rowid, id, session_id, {role}, time_created, CAST(data AS BLOB)
                       FROM {table} WHERE rowid > ? OR time_updated >= ?"""
-        for row, name, session, kind, created_ms, updated_ms, data in database.execute(
+        for row, name, session, kind, created_ms, data in database.execute(
             changed, (last_row, latest_ms - _OVERLAP_MS)
         ):
             if message := _SHAPE.one(data or b"", row, found if row > last_row else Findings()):

@@ -60,8 +60,6 @@ _SHAPE = Shape(Record, (b'"qwen-code.api_response"', b'"usageMetadata"'))
 
 
 class Reader:
-    State = State
-
     def __init__(self, path: str, state: State | None) -> None:
         self.state = state or State()
         self._path = path

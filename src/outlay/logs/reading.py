@@ -66,9 +66,9 @@ def read_log(file: LogFile, bookmark: Bookmark) -> Iterator[Piece]:
 
 
 def _reader(file: LogFile, state: bytes) -> Any:
-    """The interface: `Reader(path, state)`, its `state` and `State`, and `read`, `read_document` or `read_database`."""
-    reader = import_module(f"outlay.logs.{file.agent}").Reader
-    return reader(file.path, msgspec.json.decode(state, type=reader.State) if state else None)
+    """A reader's module has a `State`, and a `Reader(path, state)` with `read`, `read_document` or `read_database`."""
+    module = import_module(f"outlay.logs.{file.agent}")
+    return module.Reader(file.path, msgspec.json.decode(state, type=module.State) if state else None)
 
 
 def _read_document(file: LogFile, version: int) -> Piece:

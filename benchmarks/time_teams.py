@@ -1,0 +1,54 @@
+"""Merging a team's exports, and reporting on the result. The usual size is 500,000 requests; the large, 5 million."""
+
+import random
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import outlay
+from benchmarks.harness import OUTLAY, Bench, Row
+from benchmarks.make_logs import CLAUDE_MODELS
+from outlay.files.home import data_folder
+from outlay.spending.exchange import Exported, write_rows
+
+MACHINES = 20
+FIRST_DAY = datetime(2026, 4, 1, tzinfo=UTC)
+
+
+def machine_requests(source: str, requests: int, rng: random.Random) -> Iterator[Exported]:
+    """Sessions of about 60 requests, some 15 seconds apart, over nine months."""
+    left = 0
+    for _ in range(requests):
+        if not left:
+            left, at = int(rng.lognormvariate(3.5, 1.1)) + 1, FIRST_DAY + timedelta(days=270 * rng.random())
+            place = f"project-{rng.randrange(40)}", f"feature/T-{rng.randrange(2000)}", f"{rng.getrandbits(128):032x}"
+            offer = rng.choice(CLAUDE_MODELS), "", "standard", ""
+        left, at = left - 1, at + timedelta(milliseconds=rng.randrange(30_000))
+        counts = rng.randrange(40), rng.randrange(170_000), 0, rng.randrange(6_000), rng.randrange(1, 900), 0
+        id, flags = f"{rng.getrandbits(64):016x}", (False, False, False, False)
+        yield Exported(1, id, at, source, "claude", *place, *offer, *counts, None, "request", *flags, 1)
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    each, rng = bench.scaled(500_000) // MACHINES, random.Random(bench.seed)
+    files = [bench.folder / f"machine-{number}.jsonl" for number in range(MACHINES)]
+    for path in files:
+        with path.open("wb") as file:
+            write_rows(file, "jsonl", machine_requests(path.stem, each, rng))
+    size, once = f"{each * MACHINES:,} requests", replace(bench, repeats=1)
+
+    def forget() -> None:
+        shutil.rmtree(data_folder(), ignore_errors=True)
+
+    api = None if bench.size == "large" else once.call(partial(outlay.merge, files), before=forget)
+    yield Row(f"Merge {MACHINES} exports", size, once.command(OUTLAY, "merge", *files, before=forget), api)
+    if outlay.usage().totals.requests != each * MACHINES:
+        raise RuntimeError("the merge lost or added requests")
+    again = once.command(OUTLAY, "merge", files[0]), once.call(partial(outlay.merge, files[0]))
+    yield Row("Merge one of them again", size, *again)
+    for by in ("day", "source", "month,project", "day,model"):
+        command = bench.command(OUTLAY, "--by", by, "--json")
+        yield Row(f"Report by {by}", size, command, bench.call(partial(outlay.usage, by)))
+    yield Row("Export as Parquet", size, once.command(OUTLAY, "export", "-o", "team.parquet"))

@@ -1,0 +1,66 @@
+"""`usage` and `statusline` on generated logs, beside ccusage and aiburn. The totals are checked against the truth."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import outlay
+from benchmarks.harness import OUTLAY, Bench, Row
+from benchmarks.make_logs import Writer, make_logs
+from outlay.files.home import data_folder
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    megabytes = bench.scaled(2000)
+    truth, size = make_logs(bench.folder, megabytes, bench.seed), f"{megabytes:,} MB"
+    ccusage = next(bench.peers.glob("node_modules/@ccusage/*/bin/ccusage"), None)
+    peers = {}
+    if ccusage:
+        ccusage.chmod(0o755)  # npm does not mark it executable
+        peers["ccusage"] = bench.command(ccusage, "daily", "--json", "--offline")
+    if (bench.peers / "bin/aiburn").exists():
+        peers["aiburn"] = bench.command(bench.peers / "bin/aiburn", "daily", "--json")
+
+    def forget() -> None:
+        shutil.rmtree(data_folder(), ignore_errors=True)
+
+    first = bench.command(OUTLAY, "--json", before=forget), bench.call(outlay.usage, before=forget)
+    totals = outlay.usage().totals
+    if {"requests": totals.requests, **totals.tokens.to_json()} != truth:
+        raise RuntimeError(f"counted {totals}, but the truth is {truth}")
+
+    writer = Writer(bench.folder, bench.seed + 1)
+    transcripts = sorted(bench.folder.glob(".claude/projects/*/*.jsonl"))[:3]
+
+    def grow() -> None:
+        for path in transcripts:
+            _append(writer, path)
+
+    later = bench.command(OUTLAY, "--json", before=grow), bench.call(outlay.usage, before=grow)
+    for job, timings in (("First scan and report", first), ("Later report, 3 logs grown", later)):
+        for peer, timing in peers.items() or [("", None)]:
+            yield Row(job, size, *timings, peer, timing)
+    yield from _statusline(replace(bench, repeats=bench.repeats * 3), writer, transcripts[0], size)
+
+
+def _statusline(bench: Bench, writer: Writer, transcript: Path, size: str) -> Iterator[Row]:
+    told = json.dumps({"session_id": transcript.stem, "transcript_path": str(transcript)})
+    bare = bench.command(sys.executable, "-c", "pass")
+    for job, growth in (("Status line, log unchanged", 0), ("Status line, log grown", 1)):
+
+        def prepare(growth: int = growth) -> None:
+            (data_folder() / "ledger.sqlite.synced").touch()  # no background sync, which would outlive the timing
+            if growth:
+                _append(writer, transcript)
+
+        command = bench.command(OUTLAY, "statusline", stdin=told, before=prepare)
+        api = bench.call(lambda: outlay.statusline(transcript.stem, transcript), before=prepare)
+        yield Row(job, size, command, api, "a bare interpreter", bare)
+
+
+def _append(writer: Writer, transcript: Path) -> None:
+    with transcript.open("a", encoding="utf-8") as file:
+        file.writelines(line + "\n" for line in writer.claude_lines(transcript.stem, "/home/dev/shop", 2, False))

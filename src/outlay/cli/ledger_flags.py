@@ -1,0 +1,47 @@
+"""What the commands that read the ledger share: filters, and the progress of a long scan."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+_BYTES_WORTH_A_BAR = 200 << 20
+
+
+def add_filter_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("filters")
+    group.add_argument("--since", metavar="DAY", help="the first day: 2026-09-01, 20260901, 2026-09, 7d, today")
+    group.add_argument("--until", metavar="DAY", help="the last day, which is included")
+    group.add_argument("--timezone", metavar="ZONE", help="whose days: Asia/Seoul, UTC, +05:30 (default: local)")
+    group.add_argument("--agent", action="append", help="claude, codex, gemini, opencode or qwen; may be repeated")
+    group.add_argument("--project", action="append", help="a project's name, or a path such as .; may be repeated")
+
+
+def filters(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("since", "until", "timezone", "agent", "project")}
+
+
+@contextmanager
+def scan_progress() -> Iterator[Callable[[int, int], None] | None]:
+    """A bar on a terminal's stderr, which appears only if there is much to read."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    with ExitStack() as stack:
+        bars: list[Any] = []
+
+        def show(done: int, total: int) -> None:
+            if total >= _BYTES_WORTH_A_BAR and not bars:
+                from rich.console import Console
+                from rich.progress import BarColumn, DownloadColumn, Progress
+
+                bar = Progress(
+                    "Reading logs", BarColumn(), DownloadColumn(), console=Console(stderr=True), transient=True
+                )
+                bar.add_task("", total=total)
+                bars.append(stack.enter_context(bar))
+            for bar in bars:
+                bar.update(bar.task_ids[0], completed=done)
+
+        yield show

@@ -1,0 +1,36 @@
+"""Print one line for Claude Code's status bar: the list price of this session and
+of today, and the rate of the last hour. It reads Claude Code's JSON on stdin,
+and never waits for a scan.
+
+example:
+  "statusLine": {"type": "command", "command": "outlay statusline"}
+  (in ~/.claude/settings.json)
+"""
+
+import argparse
+import json
+import sys
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    from outlay.render.statusline import line
+    from outlay.spending.statusline import statusline
+
+    session, transcript = _session()
+    status = statusline(session, transcript)
+    text = json.dumps(status.to_json()) if args.json else line(status)
+    sys.stdout.buffer.write(f"{text}\n".encode())
+    return 0
+
+
+def _session() -> tuple[str, str]:
+    """The id and transcript that Claude Code names. Without them there is still today's spend to show."""
+    try:
+        told = {} if sys.stdin is None or sys.stdin.isatty() else json.loads(sys.stdin.buffer.read())
+        return told.get("session_id", "").strip(), told.get("transcript_path", "").strip()
+    except (ValueError, AttributeError):
+        return "", ""

@@ -1,0 +1,160 @@
+"""The export format: a flat row for each request, the same in JSONL, CSV and Parquet."""
+
+import os
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from decimal import Decimal
+from itertools import islice
+from typing import Annotated, Any, BinaryIO, Final, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from outlay.core.errors import OutlayError, Problem, Problems
+from outlay.files.jsonl import MAX_LINE_BYTES
+from outlay.files.spreadsheet import FORMULA_STARTS, to_csv
+from outlay.files.table import open_table
+from outlay.files.text import StrPath
+from outlay.logs.findings import MAX_COUNT
+
+FORMAT: Final = 1
+KINDS: Final = ("request", "search", "excess")
+BATCH_ROWS = 20_000
+
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Item = TypeVar("Item")
+
+
+class Exported(Struct, gc=False):
+    format: Literal[1]
+    id: Annotated[str, Meta(min_length=16, max_length=16)]
+    at: Annotated[datetime, Meta(tz=True)]
+    source: Annotated[str, Meta(min_length=1)]
+    agent: str
+    project: str
+    branch: str
+    session: str
+    model: str
+    provider: str
+    tier: str
+    region: str
+    input: Count
+    cache_read: Count
+    cache_write_5m: Count
+    cache_write_1h: Count
+    output: Count
+    searches: Count
+    list_cost_usd: Any
+    """A decimal string, or None if unpriced. It is for other tools: a merge prices the tokens by its own book."""
+    kind: Literal["request", "search", "excess"]
+    subagent: bool
+    copy: bool
+    incomplete: bool
+    unsplit: bool
+    reader: Count
+    """The version of the reader that counted it."""
+
+
+COLUMNS = Exported.__struct_fields__
+_TEXT_COLUMNS = COLUMNS[COLUMNS.index("source") : COLUMNS.index("input")]
+_EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
+_REMEDY = "export it again with `outlay export`"
+
+
+def format_of(path: StrPath) -> str:
+    format = _EXTENSIONS.get(os.path.splitext(path)[1].lower())
+    if format is None:
+        raise OutlayError("the name does not give the format", "end it in .jsonl, .csv or .parquet", path)
+    if format == "parquet":
+        from importlib.util import find_spec
+
+        if not find_spec("pyarrow"):
+            raise OutlayError("Parquet needs PyArrow", "install outlay[parquet], or use .jsonl or .csv", path)
+    return format
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    rest = iter(items)
+    while batch := list(islice(rest, BATCH_ROWS)):
+        yield batch
+
+
+def write_rows(file: BinaryIO, format: str, rows: Iterable[Exported]) -> None:
+    if format == "jsonl":
+        file.writelines(map(msgspec.json.Encoder().encode_lines, batches(rows)))
+    elif format == "csv":
+        file.write(to_csv([COLUMNS]).encode())
+        for batch in batches(rows):
+            file.write(to_csv(row.values() for row in msgspec.to_builtins(batch)).encode())
+    else:
+        _write_parquet(file, rows)
+
+
+def _write_parquet(file: BinaryIO, rows: Iterable[Exported]) -> None:
+    import pyarrow
+    from pyarrow.parquet import ParquetWriter
+
+    types = dict.fromkeys(COLUMNS, pyarrow.int64())
+    types |= dict.fromkeys(("id", "kind", *_TEXT_COLUMNS), pyarrow.string())
+    types |= dict.fromkeys(("subagent", "copy", "incomplete", "unsplit"), pyarrow.bool_())
+    types |= {"at": pyarrow.timestamp("ms", "UTC"), "list_cost_usd": pyarrow.decimal128(38, 12)}
+    schema = pyarrow.schema(types)
+    with ParquetWriter(file, schema, compression="zstd") as writer:
+        for batch in batches(rows):
+            columns = dict(zip(COLUMNS, zip(*map(msgspec.structs.astuple, batch), strict=True), strict=True))
+            columns["list_cost_usd"] = tuple(cost and Decimal(cost) for cost in columns["list_cost_usd"])
+            writer.write_table(pyarrow.table(columns, schema))
+
+
+def read_rows(path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported]]:
+    """Each row with its line or row number. Bad ones go to `problems`."""
+    format = format_of(path)
+    if format == "jsonl":
+        yield from _read_jsonl(path, problems)
+        return
+    for number, cells in _read_csv(path, problems) if format == "csv" else _read_parquet(path):
+        try:
+            yield number, msgspec.convert(cells, Exported, strict=False)
+        except msgspec.ValidationError as error:
+            _refuse(error, path, number, problems)
+
+
+def _refuse(error: Exception, path: StrPath, number: int, problems: Problems) -> None:
+    if "$.format" in str(error):
+        raise OutlayError("the export is in a format that this Outlay does not know", "upgrade Outlay", path, number)
+    problem = Problem(f"not a row of an export ({str(error).replace('$.', '')})", _REMEDY, path, number)
+    problems.add(problem)
+
+
+def _read_jsonl(path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported]]:
+    decode = msgspec.json.Decoder(Exported).decode
+    with open(path, "rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+            try:
+                yield number, decode(line.removeprefix(b"\xef\xbb\xbf"))
+            except (ValueError, RecursionError) as error:
+                if b"\0" in line:
+                    raise OutlayError("the file is not UTF-8", "save it as UTF-8", path, number) from None
+                if not line.isspace():
+                    _refuse(error, path, number, problems)
+
+
+def _read_csv(path: StrPath, problems: Problems) -> Iterator[tuple[int, dict[str, Any]]]:
+    with open_table(path, COLUMNS) as table:
+        for number, cells in table.rows(problems):
+            for name in _TEXT_COLUMNS:
+                if cells[name][:1] == "'" and cells[name][1:].startswith(FORMULA_STARTS):
+                    cells[name] = cells[name][1:]
+            yield number, cells
+
+
+def _read_parquet(path: StrPath) -> Iterator[tuple[int, dict[str, Any]]]:
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    with open(path, "rb") as file:
+        try:
+            pieces = ParquetFile(file, pre_buffer=False).iter_batches(BATCH_ROWS // 4, use_threads=False)
+            yield from enumerate((row for piece in pieces for row in piece.to_pylist()), 1)
+        except (pyarrow.ArrowException, OSError, OverflowError) as error:
+            raise OutlayError(f"not a readable Parquet file ({error})", _REMEDY, path) from None
