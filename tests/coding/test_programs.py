@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from outlay.core.tokens import Tokens
+from outlay.ledger.direct import read_logs
 from outlay.pricing.book import load_prices
 from tests.coding.suites import suite
 from tests.mock_vendor import Reply
@@ -94,7 +95,7 @@ def test_a_program_edits_only_its_copy_and_is_metered_exactly(cli, home, repo, v
 
     assert (report["runs"]["passed"], len(vendor.bills), outside.exists()) == (1, 5, False)
     assert_billed_exactly(report, vendor)
-    assert cli.json("usage")["totals"]["requests"] == 0
+    assert read_logs({"HOME": str(home)}).requests == ()
 
 
 @pytest.mark.parametrize(("agent", "model"), PROGRAMS[:4])
@@ -116,3 +117,35 @@ def test_a_programs_own_logs_give_the_same_bill(cli, write, repo, vendor, agent,
 
         assert (report["runs"]["passed"], len(vendor.bills)) == (1, 2)
         assert_billed_exactly(report, vendor)
+
+
+@pytest.mark.parametrize(("agent", "model"), PROGRAMS[:4])
+def test_a_vendors_error_is_not_taken_for_a_wrong_answer(cli, repo, vendor, agent, model, program):
+    vendor.script = lambda request: Reply("no such model", status=400)
+
+    report = cli.json("run", suite("Do the task.", agent=agent, model=model, program=program))
+
+    assert (report["runs"]["failed"], report["runs"]["unjudged"]) == (0, 1)
+    assert "no such model" in json.dumps(report)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_openais_node_sdk_is_metered_exactly(cli, write, vendor, stream):
+    script = f"""
+    const client = new (require({json.dumps(f"{INSTALLED}/node_modules/openai")}).OpenAI)();
+    const options = {{model: "gpt-5.4-mini", stream: {json.dumps(stream)}}};
+    (async () => {{
+      const chat = await client.chat.completions.create({{...options, messages: []}});
+      if (options.stream) for await (const chunk of chat) chunk.choices[0].delta;
+      const response = await client.responses.create({{...options, input: "hello"}});
+      if (options.stream) for await (const event of response);
+      console.log('{{"ok": true}}');
+    }})();
+    """
+    cases = [{"id": "a", "goal_state": {"ok": {"mode": "equals", "value": True}}}]
+    content = {"repeats": 1, "cases": cases, "configurations": {"a": {"command": ["node", "-e", script]}}}
+
+    report = cli.json("run", write("node/suite.yaml", json.dumps(content)))
+
+    assert len(vendor.bills) == 2
+    assert_billed_exactly(report, vendor)

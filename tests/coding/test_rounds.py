@@ -46,6 +46,15 @@ def test_no_logs_or_logs_that_end_early_leave_the_spend_unknown(cli, repo, promp
     assert (Decimal(cost["known"]), cost["total"]) == (known, None)
 
 
+def test_logged_spend_counts_against_the_cap(cli, repo, home):
+    content = json.loads((home / suite(LOG)).read_text()) | {"max_attempts": 5}
+    (home / "suite.yaml").write_text(json.dumps(content))
+
+    report = cli.json("run", "suite.yaml", "--max-cost", "0.006", status=3)
+
+    assert Decimal(report["cost"]["total"]) == 2 * ONE_CALL
+
+
 SOLVE = """
 def solve(prompt):
     call()

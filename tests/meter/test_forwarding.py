@@ -137,10 +137,14 @@ def test_the_users_proxy_carries_the_call_and_the_agent_is_told_to_skip_it(rig):
     assert rig.address.environment()["no_proxy"] == "intranet,127.0.0.1"
 
 
-def test_a_proxy_that_refuses_a_tunnel_is_free(rig):
-    rig.open(OPENAI_BASE_URL="https://models.invalid/v1", HTTPS_PROXY=rig.vendor.url)
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_a_proxy_that_gives_no_tunnel_is_free_and_keeps_its_password(rig, scheme):
+    proxy = rig.vendor.url.replace("http://", f"{scheme}://me:hunter2@")
+    rig.open(OPENAI_BASE_URL="https://models.invalid/v1", HTTPS_PROXY=proxy)
 
-    assert (rig.call().status, rig.reading) == (502, Reading())
+    response = rig.call()
+
+    assert (response.status, rig.reading, b"hunter2" in response.content) == (502, Reading(), False)
 
 
 @pytest.mark.parametrize(

@@ -6,19 +6,13 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from datetime import UTC, datetime
-from decimal import Decimal
 from http.client import IncompleteRead
 
 import pytest
 
-from outlay.core.money import Cost
-from outlay.core.round import NO_SPEND, Spend
-from outlay.core.tokens import Tokens
 from outlay.meter.calls import Reading, Usage
 from outlay.meter.server import Meter
 from outlay.meter.upstreams import Upstreams
-from outlay.pricing.book import load_prices
 from tests.meter.rig import ENDPOINTS, Books, eventually
 from tests.mock_vendor import TOKENS, MockVendor, Reply
 
@@ -253,13 +247,3 @@ asyncio.run(main())
 print("aiohttp" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
-
-
-def test_a_reading_is_priced_with_what_it_lacks():
-    book, at = load_prices(), datetime(2026, 11, 1, tzinfo=UTC)
-    priced, unpriced = Usage("gpt-5.4-mini", TOKENS), Usage("nobody's", Tokens(input=5))
-
-    assert Reading().spend(book, at) == NO_SPEND
-    assert Reading((priced,)).spend(book, at) == Spend(TOKENS, Cost(Decimal("0.0012")))
-    assert Reading((priced,), "cut").spend(book, at) == Spend(TOKENS, Cost(Decimal("0.0012"), 1), 1)
-    assert Reading((unpriced,), "cut").spend(book, at) == Spend(Tokens(input=5), Cost(unknown=1), 1)

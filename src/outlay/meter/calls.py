@@ -1,16 +1,10 @@
 """What the meter tells its owner about a model call. No record holds a prompt, a reply or a key."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from outlay.core.round import UNKNOWN_SPEND, Spend
 from outlay.core.tokens import Tokens
-
-if TYPE_CHECKING:
-    from outlay.pricing.book import PriceBook
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,19 +37,6 @@ class Usage:
     summed: bool = False
     """Several calls' tokens in one, whose sum must not select a long-context rate."""
 
-    def spend(self, book: PriceBook, at: datetime) -> Spend:
-        cost = book.price(
-            self.model,
-            self.tokens,
-            at,
-            tier=self.tier,
-            provider=self.provider,
-            region=self.region,
-            searches=self.searches,
-            summed=self.summed,
-        )
-        return Spend(self.tokens, cost)
-
 
 @dataclass(frozen=True, slots=True)
 class Reading:
@@ -67,14 +48,6 @@ class Reading:
     """Why the bill may be higher than `usage`, which is then a floor."""
     status: int | None = None
     """The upstream's HTTP status, if it answered."""
-
-    def spend(self, book: PriceBook, at: datetime) -> Spend:
-        """The call at list price."""
-        parts = [used.spend(book, at) for used in self.usage]
-        if self.unknown:
-            # A floor with no price would make one call count as two unknowns.
-            parts = [Spend(part.tokens) if part.cost.unknown else part for part in parts] + [UNKNOWN_SPEND]
-        return Spend.sum(parts)
 
 
 class Account(Protocol):

@@ -21,8 +21,6 @@ _LINGER_SECONDS = 2
 _GATEWAY_GAVE_UP = {408, 499, 502, 504, 520, 524}
 """Statuses that something in front of the model sends when it stops waiting. The model may have gone on."""
 
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
-
 
 def refusal(status: int, reason: str) -> web.Response:
     """An error of the meter's own, in a shape that all three vendors' SDKs can show."""
@@ -101,13 +99,17 @@ class Relay:
     async def _forward(self, headers: CIMultiDict[str], content: bytes) -> web.StreamResponse:
         if self._deadline is not None and self._deadline <= asyncio.get_running_loop().time():
             return await self._fail(self._why_cut, Reading())
-        url = self._route.url(self._request.rel_url.raw_query_string)
-        options = {"headers": headers, "data": content or None, "allow_redirects": False, **self._route.connection(url)}
         try:
-            async with self._until_cut(), self._session.request(self._request.method, url, **options) as upstream:
+            url = self._route.url(self._request.rel_url.raw_query_string)
+            options = {"headers": headers, "data": content or None, **self._route.connection(url)}
+            sending = self._session.request(self._request.method, url, allow_redirects=False, **options)
+            async with self._until_cut(), sending as upstream:
                 return await self._pass_on(upstream)
-        except _NEVER_SENT as error:
-            detail = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else "the proxy refused"
+        except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL) as error:
+            # Nothing was sent. The last two errors' own words would show a URL's password.
+            detail = "check that the proxy is an HTTP one and allows it"
+            if isinstance(error, aiohttp.ClientConnectorError):
+                detail = str(error.os_error)
             return await self._fail(f"cannot reach {self._route.upstream.origin} ({detail})", Reading())
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
             why = self._why_cut or "the upstream broke off during the call"

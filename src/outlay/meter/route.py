@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import urljoin
 
+from aiohttp import InvalidURL
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
@@ -48,8 +49,9 @@ class Route:
 
     def url(self, query: str) -> URL:
         upstream = self.upstream
-        if upstream.query not in query:  # it is there already when the agent follows a redirect
-            query = f"{upstream.query}&{query}".rstrip("&")
+        # An agent that follows a redirect brings the base URL's parameters back with it.
+        given = query.split("&")
+        query = "&".join(filter(None, [pair for pair in upstream.query.split("&") if pair not in given] + given))
         return URL(upstream.origin + upstream.root + self.path + (f"?{query}" if query else ""), encoded=True)
 
     def headers(self, given: CIMultiDictProxy[str]) -> CIMultiDict[str]:
@@ -69,6 +71,8 @@ class Route:
             proxy = None
         if proxy and "://" not in proxy:
             proxy = f"http://{proxy}"
+        if proxy and not proxy.lower().startswith(("http://", "https://")):
+            raise InvalidURL("the proxy is not an HTTP one")
         secure = url.scheme == "https" or (proxy or "").startswith("https:")
         return {"proxy": proxy, "ssl": _trust(self.upstreams.authorities) if secure else True}
 
