@@ -7,6 +7,7 @@ example:
 """
 
 import argparse
+import gc
 
 from outlay.cli.output import add_output_flags, emit
 from outlay.cli.rounds import add_plan_flags
@@ -29,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.release.compare import compare
 
+    gc.disable()  # a round is many small records with no cycles, and walking them takes a sixth of the time
     report = compare(
         args.a,
         args.b,

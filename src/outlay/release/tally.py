@@ -7,13 +7,10 @@ from datetime import datetime
 from functools import cache
 
 from outlay.core.money import Cost
-from outlay.core.round import CUT_OFF, Outcome, Round
+from outlay.core.round import Outcome, Round
 from outlay.release.diagnosis import Cause, FieldResult, causes, field_results
-from outlay.release.grid import MISSING, CaseResult
+from outlay.release.grid import LOST, CaseResult
 from outlay.release.report import RunCounts
-from outlay.results.slots import CACHED
-
-_LOST = CUT_OFF | {MISSING, CACHED}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +51,7 @@ def tally(name: str, round: Round, configuration: str, rows: Sequence[CaseResult
     for row in rows:
         attempts = [attempt for slot in row.slots for attempt in slot.attempts]
         unjudged = [slot for slot in row.slots if slot.outcome is Outcome.UNJUDGED] if row.unjudged else []
-        lost.append(sum(slot.stop_reason in _LOST for slot in unjudged))
+        lost.append(sum(slot.stop_reason in LOST for slot in unjudged))
         spent = [attempt.spend.cost for attempt in attempts]
         if not round.journalled:  # a run that left no record may have called the model all the same
             spent += [Cost(unknown=1) for slot in unjudged if not slot.attempts]
@@ -65,7 +62,7 @@ def tally(name: str, round: Round, configuration: str, rows: Sequence[CaseResult
         fields.append(field_results([row]) if any(attempt.scores for attempt in attempts) else {})
         starts += [attempt.started_at or attempt.finished_at for attempt in attempts]
     passes = [row.passed for row in rows]
-    started_at = min(filter(None, starts), default=None)
+    started_at = min(filter(None, starts), default=round.started_at)
     return Tally(
         name, round, configuration, rows, passes, lost, costs, seconds, timed_runs, fields, causes(rows), started_at
     )

@@ -23,6 +23,8 @@ def _text(value: object) -> str:
 
 
 def verdict(value: object) -> bool:
+    if isinstance(value, bool):
+        return value
     try:
         return _VERDICTS[_text(value).lower()]
     except KeyError:

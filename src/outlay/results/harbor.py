@@ -216,6 +216,6 @@ def _holds(plan: Plan, job: _Job, recorded: int) -> Iterator[Hold]:
 def _notes(trials: Sequence[_Trial], job: _Job) -> Iterator[str]:
     if retries := job.stats.n_retries:
         tries = count(retries, "errored try", "errored tries")
-        yield f"Harbor threw away {tries}, with what was spent and which trials it befell: they are shown on the first."
+        yield f"Harbor threw away {tries}, with what was spent. It does not say whose, so the first runs show them."
     if scored := sum(bool(_exceptions(trial) and trial.verifier_result and trial.reward_valid) for trial in trials):
         yield f"Harbor counts the reward of {count(scored, 'trial')} that raised or timed out. Here they are unjudged."

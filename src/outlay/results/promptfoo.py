@@ -139,6 +139,7 @@ def read(path: Path, content: bytes) -> Round:
         str(path),
         "promptfoo",
         elapsed_seconds=stats.duration_ms / 1000 if stats.duration_ms and is_whole else None,
+        started_at=harness.utc(file.results.timestamp),
         notes=(*harness.shared_notes(attempts, "promptfoo"), *_notes(rows, None if is_whole else stats)),
         goal_digests={case_of[group]: harness.digest(test.asserts) for group, test in tests.items()},
     )

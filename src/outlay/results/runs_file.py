@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -49,8 +49,8 @@ def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judg
     attempts, lines = [], []
     for row in _table_rows(path, encoding, problems) if layout == "table" else _json_rows(path, layout, problems):
         try:
-            if layout == "table":
-                _refuse_total(row, by_id)
+            if layout == "table" and _is_total(case := row.values["case"]) and case.strip() not in by_id:
+                raise OutlayError(f"the row {quoted(case)} looks like a total", "delete it, or plan it with --cases")
             attempts.append(_attempt(row, by_id, pricer, judge))
             lines.append(row.line)
         except OutlayError as error:
@@ -70,11 +70,13 @@ class _Row:
 
     def get(self, column: str, parse: Callable[[Any], T]) -> T | None:
         value = self.values.get(column)
-        if value is None or (isinstance(value, str) and not value.strip()):
+        if value is None:
             return None
         try:
             return parse(value)
         except ValueError as remedy:
+            if isinstance(value, str) and not value.strip():
+                return None
             raise OutlayError(f"{column} is {quoted(value)}", str(remedy)) from None
 
     def text(self, column: str) -> str:
@@ -97,10 +99,14 @@ class _Number(float):
 
 
 def _json_rows(path: Path, layout: Layout, problems: Problems) -> Iterator[_Row]:
-    column_of: Callable[[str], str] = cache(lambda key: _COLUMNS.get(column_key(key), key))
+    column_of = cache(_column_of)
     for line, record in read_jsonl(path, problems, _Number) if layout == "lines" else _items(path):
         is_plain = _NAMES.issuperset(record)
         yield _Row(record if is_plain else {column_of(key): value for key, value in record.items()}, line)
+
+
+def _column_of(key: str) -> str:
+    return _COLUMNS.get(column_key(key), key)
 
 
 def _items(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -118,18 +124,18 @@ def _table_rows(path: Path, encoding: str | None, problems: Problems) -> Iterato
         for line, texts in table.rows(problems):
             values: dict[str, Any] = texts
             try:
-                output = values.get("output", "").strip()
-                values["output"] = parse_json(output, path, line) if output.startswith(("{", "[")) else output or None
+                if "output" in texts:
+                    text = texts["output"].strip()
+                    values["output"] = parse_json(text, path, line) if text.startswith(("{", "[")) else text or None
                 yield _Row(values, line)
             except OutlayError as error:
                 problems.add(Problem(f"output is {error.problems[0].cause}", "mend that cell", path, line))
 
 
-def _refuse_total(row: _Row, cases: Mapping[str, Case]) -> None:
-    """A spreadsheet's row of sums."""
-    case = row.text("case")
-    if case.casefold().rstrip(":：") in _TOTALS and case not in cases:
-        raise OutlayError(f"the row {quoted(case)} looks like a total", "delete it, or plan such a case with --cases")
+@lru_cache(4096)
+def _is_total(case: str) -> bool:
+    """Whether this is what spreadsheets call a row of sums."""
+    return case.strip().casefold().rstrip(":：") in _TOTALS
 
 
 def _attempt(row: _Row, cases: Mapping[str, Case], pricer: Pricer, judge: bool) -> Attempt:
@@ -169,7 +175,7 @@ def _judge(row: _Row, case: Case | None) -> tuple[Outcome, tuple[FieldScore, ...
     if row.text("error"):
         return Outcome.UNJUDGED, ()
     scores = score(case, output) if case and output is not None else ()
-    outcome = outcome_of(scores)
+    outcome = outcome_of(scores) if scores else Outcome.UNJUDGED
     if outcome is Outcome.PASSED and case and case.check is not None:
         outcome = Outcome.UNJUDGED  # the check is not run here
     if outcome is not Outcome.UNJUDGED:

@@ -1,0 +1,139 @@
+"""A file is known by its contents, and one that is not known is named as such."""
+
+import gzip
+import io
+import json
+import struct
+import zipfile
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from outlay.core.errors import OutlayError
+from outlay.release.gate import gate
+from outlay.results import cells
+
+SAMPLES = Path(__file__).parent / "samples"
+ROWS = [{"case": "a", "run": 1, "passed": True, "cost": 0.1}, {"case": "a", "run": 2, "passed": False, "cost": 0.2}]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+TABLE = "case,run,passed,cost\na,1,true,0.1\na,2,false,0.2\n"
+
+
+def zipped(**members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("name", ["runs.jsonl", "runs.json", "runs.txt", "runs.log", "runs.csv", "runs"])
+@pytest.mark.parametrize(
+    "content", [LINES, "\ufeff" + LINES, "\n" + LINES, json.dumps(ROWS), json.dumps(ROWS, indent=2)]
+)
+def test_json_runs_are_read_under_any_name(write, name, content):
+    (round,) = gate(write(name, content)).configurations
+
+    assert (tuple(round.runs), round.cost.total) == ((2, 1, 1, 0), Decimal("0.3"))
+
+
+@pytest.mark.parametrize(("name", "content"), [("runs", TABLE), ("runs.dat", TABLE), ("a.csv", "[draft]\n" + TABLE)])
+def test_a_table_is_read_under_other_names(write, name, content):
+    assert tuple(gate(write(name, content)).configurations[0].runs) == (2, 1, 1, 0)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_run_is_a_runs_file(write, indent):
+    assert gate(write("run.json", json.dumps(ROWS[0], indent=indent))).configurations[0].runs.passed == 1
+
+
+@pytest.mark.parametrize("sample", ["inspect/log.eval", "inspect/log.json", "promptfoo/output.json"])
+def test_a_harness_is_known_under_any_name(write, sample):
+    assert gate(write("results.txt", (SAMPLES / sample).read_bytes())).configurations[0].runs.passed == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", '{"resolved_ids": [], "error_ids": []}', "unknown format: JSON with resolved_ids, error_ids"),
+        ("a.json", "[1, 2]", "unknown format"),
+        ("a.json", '{"eval": {},\n "version"', "a.json:2: not valid JSON"),
+        ("a.json", '{"eval": {}, "version": 9}', "version 9 of Inspect's log"),
+        ("a.json", '{"evalId": "e", "results": {"version": 2}}', "version 2 of promptfoo's results"),
+        ("a.json", '{"name": "n", "cases": [{"name": 1}]}', "not a version of pydantic-evals' report"),
+        ("a.json", '[{"case": "a", "run": 1, "passed": true}, {"case": "a"}]', "in item 2, the run has no number"),
+        ("a.json", LINES.encode("utf-16"), "not UTF-8"),
+        ("a.jsonl", '{"case": "a",\n' + LINES, "a.jsonl:1: not valid JSON"),
+        ("a.jsonl", '{"promptIdx": 0, "testCase": {}}\n' * 2, "promptfoo's JSONL holds no plan"),
+        ("a.xlsx", zipped(**{"xl/workbook.xml": ""}), "this is a workbook; save its sheet of runs as CSV"),
+        ("a.zip", zipped(notes=""), "not an Inspect log"),
+        ("a.jsonl.gz", gzip.compress(LINES.encode()), "gzip"),
+        ("a.eval", (SAMPLES / "inspect/log.eval").read_bytes()[:9000], "cut short"),
+        ("a.csv", TABLE + "Total,3,,0.3\n", "a.csv:4: the row 'Total' looks like a total"),
+        ("a.json", "[]", "there are no runs"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "binary",
+)
+def test_what_cannot_be_read_is_named(write, name, content, message):
+    with pytest.raises(OutlayError) as refusal:
+        gate(write(name, content))
+
+    assert message in str(refusal.value)
+
+
+def test_an_unknown_folder_is_refused_with_what_is_in_it(cli, write):
+    folder = write("logs/first.eval", "").parent
+
+    assert "not a round that Outlay knows; name one of the things in it (first.eval)" in cli.refusal("gate", folder)
+    assert "one trial of a Harbor job" in cli.refusal("gate", next((SAMPLES / "harbor").glob("steady*")))
+
+
+def test_a_later_harbor_schema_is_named(write):
+    path = write("job/result.json", '{"schema_version": 2, "n_total_trials": 1}')
+
+    with pytest.raises(OutlayError, match="version 2 of Harbor's results"):
+        gate(path.parent)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [zipped(**{"header.json": "{}" * 5000}), (SAMPLES / "inspect/log.eval").read_bytes()],
+    ids=["deflate", "zstandard"],
+)
+@pytest.mark.parametrize(("stated_size", "message"), [(600 << 20, "over the limit"), (10, "cannot unpack")])
+def test_an_archive_is_held_to_its_stated_size_and_that_to_the_limit(write, content, stated_size, message):
+    patched = bytearray(content)
+    struct.pack_into("<I", patched, content.rindex(b"PK\x01\x02") + 24, stated_size)
+
+    with pytest.raises(OutlayError, match=message):
+        gate(write("log.eval", bytes(patched)))
+
+
+def places(value):
+    for key, part in value.items() if isinstance(value, dict) else enumerate(value[:1]):
+        yield value, key
+        if isinstance(part, dict | list) and key != "events":
+            yield from places(part)
+
+
+@pytest.mark.parametrize("sample", ["inspect/traps.json", "promptfoo/output.json", "pydantic-evals/report.json"])
+@given(data=st.data(), stranger=st.sampled_from([None, -1, 10**30, 1e308, float("nan"), "", "\ud83d", [], {}, [[]]]))
+def test_a_strange_value_anywhere_is_read_or_refused(write, sample, data, stranger):
+    document = json.loads((SAMPLES / sample).read_bytes())
+    found = list(places(document))
+    holder, key = found[data.draw(st.integers(0, len(found) - 1))]
+    holder[key] = stranger
+
+    with suppress(OutlayError):
+        assert all(
+            each.runs.planned >= each.runs.passed for each in gate(write("a.json", json.dumps(document))).configurations
+        )
+
+
+@pytest.mark.parametrize("typed", ["1234.5", "1,234.5", "1 234,5", "1\u202f234,5", "１２３４．５", "$1,234.50"])
+def test_amounts_are_read_as_spreadsheets_write_them(typed):
+    assert cells.amount(typed) == Decimal("1234.5")
