@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable
+from typing import Any
 
 from outlay.cli.output import say
 
@@ -25,9 +26,13 @@ def add_scope_flags(parser: argparse.ArgumentParser) -> None:
         help="only this session, or the start of its id; repeatable",
     )
     group.add_argument("--branch", metavar="NAME", help="only those made on this git branch")
-    group.add_argument("--since", metavar="WHEN", help="only those from this time on: 2026-09-01, today, 7d")
+    group.add_argument("--since", metavar="WHEN", help="only those from this time on: 2026-09-01, 14:30, 2h, 7d")
     group.add_argument("--transcript", metavar="PATH", help="only this log file's session, with its subagents")
     group.add_argument("--set-aside", action="store_true", help="mark them as unrelated work, and record nothing")
+
+
+def scope_of(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("session", "branch", "since", "transcript", "project_root")}
 
 
 def show_warnings(warnings: Iterable[str]) -> None:

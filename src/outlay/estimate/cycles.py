@@ -138,6 +138,10 @@ def encode(record: Record) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode(errors="replace")
 
 
+def as_cycle(record: Record) -> Cycle:
+    return _decode(encode(record))
+
+
 def format_instant(instant: datetime) -> str:
     return instant.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

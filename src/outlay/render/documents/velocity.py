@@ -15,7 +15,7 @@ def document(report: Velocity) -> Document:
     originals = [ORIGINAL_NOTE] if any(cycle.counting == "original" for cycle in report.cycles) else []
     return [
         _trend(report.trend),
-        Table(("Cycle", "Level", "Work", "", "Price", "Prompts", "Elapsed"), rows, "lrrrrrr"),
+        Table(("Spec", "Level", "Work", "", "Price", "Prompts", "Elapsed"), rows, "lrrrrrr"),
         WORK_NOTE,
         Span("Elapsed is calendar time, not effort.", "dim"),
         *originals,
@@ -32,7 +32,7 @@ def _trend(trend: Trend | None) -> Span:
 
 def _row(cycle: Cycle, share: float) -> tuple[str, ...]:
     return (
-        (cycle.cycle_id or "") + (" *" if cycle.counting == "original" else ""),
+        (cycle.spec or cycle.cycle_id or "") + (" *" if cycle.counting == "original" else ""),
         level(cycle.spec_level),
         "unknown" if cycle.work_metric is None else compact(cycle.work_metric),
         bar(share, _BAR_WIDTH).ljust(_BAR_WIDTH),

@@ -1,0 +1,45 @@
+"""Record the work that a finished spec took: the project's requests that no
+cycle has yet, from every session and agent. It is safe to repeat, and exits 0
+even when it can capture nothing.
+
+example:
+  outlay capture --spec-slug cart-totals --spec-level 2 --n-tasks 8
+  outlay capture --spec-slug login --spec-level 1 --branch fix/login
+  outlay capture --set-aside --session 3f2a
+"""
+
+import argparse
+
+from outlay.cli.estimator import add_project_flag, add_scope_flags, scope_of, show_warnings
+from outlay.cli.output import add_output_flags, chosen_format, emit, write
+from outlay.core.errors import OutlayError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_project_flag(parser)
+    parser.add_argument("--spec-slug", metavar="NAME", help="the spec's name (required, except with --set-aside)")
+    parser.add_argument("--spec-level", type=int, metavar="N", help="its level, such as 1, 2 or 3")
+    parser.add_argument("--n-tasks", type=int, metavar="N", help="its number of tasks")
+    add_scope_flags(parser)
+    add_output_flags(parser, "json", "text")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.set_aside == (args.spec_slug is not None):
+        raise OutlayError("give either --spec-slug or --set-aside", "see `outlay capture --help`")
+    if args.set_aside:
+        from outlay.estimate.aside import set_aside
+
+        aside = set_aside("cycles", **scope_of(args))
+        show_warnings(aside.warnings)
+        emit(args, aside, "aside")
+        return 0
+    from outlay.estimate.capture import capture
+
+    report = capture(args.spec_slug, args.spec_level, args.n_tasks, **scope_of(args))
+    show_warnings(report.warnings)
+    if report.record is None and chosen_format(args) == "json":
+        write(args.output, '{"skipped": true}\n')  # on one line, as the original prints it
+    else:
+        emit(args, report, "capture")
+    return 0

@@ -1,0 +1,120 @@
+"""Ties spend to a task and its outcome, as a row of the attempts file."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from outlay.accounting.append import append_attempt
+from outlay.accounting.cells import guarded
+from outlay.core.errors import OutlayError
+from outlay.core.money import Cost, plain
+from outlay.core.tokens import Tokens
+from outlay.estimate.project import open_project
+from outlay.estimate.scope import Scope
+from outlay.estimate.shares import cost_of
+from outlay.estimate.tally import span_of
+from outlay.estimate.unclaimed import Work, find_work, shortfalls
+from outlay.files.table import open_table
+from outlay.files.text import StrPath
+
+Number = Decimal | int | str
+_KEY = ("configuration", "task_id", "attempt")
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    file: str
+    row: Mapping[str, str]
+    """By column, as it was appended."""
+    requests: int
+    tokens: Tokens
+    cost: Cost
+    """At list price."""
+    warnings: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        spend = {"requests": self.requests, "tokens": self.tokens.to_json(), "cost": self.cost.to_json()}
+        return {"file": self.file, "row": dict(self.row), **spend}
+
+
+def record(
+    tasks: StrPath,
+    attempts: StrPath,
+    *,
+    configuration: str,
+    task_id: str,
+    accepted: bool,
+    review_minutes: Number,
+    fix_minutes: Number,
+    billed_cost: Number | None = None,
+    currency: str = "",
+    wall_seconds: Number | None = None,
+    stop_reason: str = "",
+    notes: str = "",
+    session: str | Sequence[str] = (),
+    branch: str | None = None,
+    since: str | datetime | None = None,
+    transcript: StrPath | None = None,
+    encoding: str | None = None,
+    project_root: StrPath = ".",
+) -> Recorded:
+    """Append the task's next attempt, from the project's requests that no attempt has yet.
+
+    The verdict, the minutes and any bill are the caller's; the list price goes in its own column, `list_cost`.
+    If the manifest or the file refuses the row, `OutlayError` is raised and the requests stay unrecorded.
+    """
+    scope = Scope.of(session, branch, since, transcript)
+    with open_project(project_root, "attempts", holds_attempt) as (repository, ledger, claims):
+        work = find_work(ledger, repository, claims, scope)
+        if work is None:
+            raise OutlayError("no agent's logs were found for this project", "see `outlay doctor`", repository)
+        if not work.new:
+            raise OutlayError("there are no requests left to record", "see `outlay usage --by session`", repository)
+        # Rows are never rewritten, so what an earlier attempt's last response has grown by is counted here.
+        shares = [*work.new, *(share for share in work.grown if share.claim and share.claim.owner)]
+        tokens, cost = Tokens.sum(share.tokens for share in shares), cost_of(shares)
+        cells = {
+            "configuration": configuration,
+            "task_id": task_id,
+            "accepted": {True: "true", False: "false"}.get(accepted, repr(accepted)),
+            "billed_cost": "" if billed_cost is None else str(billed_cost),
+            "currency": currency,
+            "input_uncached_tokens": str(tokens.input + tokens.cache_write),
+            "input_cached_tokens": str(tokens.cache_read),
+            "output_tokens": str(tokens.output),
+            "wall_seconds": _elapsed_seconds(work, scope) if wall_seconds is None else str(wall_seconds),
+            "human_review_minutes": str(review_minutes),
+            "human_fix_minutes": str(fix_minutes),
+            "stop_reason": stop_reason,
+            "notes": notes,
+            "list_cost": "" if cost.total is None else plain(cost.total),
+        }
+        row = append_attempt(tasks, attempts, cells, encoding=encoding, dry_run=True)
+        mark = json.dumps([[row[column] for column in _KEY], encoding])
+        with claims.staging(work.taken_by(mark), Path(attempts), mark):
+            append_attempt(tasks, attempts, row, encoding=encoding)
+        warnings = filter(None, [work.note, *shortfalls(ledger, shares, cost)])
+    requests = sum(not share.request.derived for share in work.new)
+    return Recorded(str(attempts), row, requests, tokens, cost, tuple(warnings))
+
+
+def holds_attempt(attempts: Path, mark: str) -> bool:
+    key, encoding = json.loads(mark)
+    wanted = [guarded(part) for part in key]
+    if not attempts.stat().st_size:
+        return False
+    with open_table(attempts, _KEY, encoding=encoding) as table:
+        return any([cells[column] for column in _KEY] == wanted for _, cells in table.rows())
+
+
+def _elapsed_seconds(work: Work, scope: Scope) -> str:
+    """From the first prompt to the last response."""
+    span = span_of(work.new, scope.transcript)
+    elapsed = span.ended_at - min([span.started_at, *(sent for _, sent in work.turns or ())])
+    if not elapsed:
+        raise OutlayError("the logs do not show how long the attempt took", "give --wall-seconds")
+    return plain(Decimal(elapsed // timedelta(milliseconds=1)).scaleb(-3))

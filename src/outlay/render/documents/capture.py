@@ -1,0 +1,21 @@
+from outlay.core.words import count
+from outlay.estimate.capture import Capture
+from outlay.render.document import Document, Span, Table
+from outlay.render.documents.estimator import WORK_NOTE, attention, level
+from outlay.render.figures import cost, duration
+
+
+def document(report: Capture) -> Document:
+    record, cycle = report.record, report.cycle
+    if not (record and cycle):
+        return [Span("Nothing was captured.")]
+    source = f"{count(record['n_turns'], 'request')} in {count(record['n_sessions'], 'session')}"
+    rows = [
+        ("Level", level(cycle.spec_level)),
+        ("Work", f"{cycle.work_metric:,} tokens"),
+        ("List price", cost(cycle.cost)),
+        ("From", f"{source} ({', '.join(record['agents'])})"),
+        ("Attention", attention(cycle.attention)),
+        ("Elapsed", duration(cycle.wall_clock_seconds)),
+    ]
+    return [Span(f"Captured {cycle.cycle_id}", "good"), Table((), rows), WORK_NOTE]

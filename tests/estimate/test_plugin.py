@@ -1,0 +1,54 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from outlay.cli.main import parser_for
+
+ROOT = Path(__file__).parents[2]
+PLUGIN = ROOT / "plugin"
+
+
+def read(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def shim(*args, path):
+    command = [sys.executable, "-S", PLUGIN / "aria/estimator.py", *args]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": str(path)})
+
+
+def test_the_marketplace_points_at_the_plugin():
+    (entry,) = read(ROOT / ".claude-plugin/marketplace.json")["plugins"]
+
+    assert read(ROOT / entry["source"] / ".claude-plugin/plugin.json")["name"] == entry["name"]
+
+
+def test_every_command_that_the_plugin_names_is_one_that_outlay_takes():
+    skill = (PLUGIN / "skills/spec-size/SKILL.md").read_text(encoding="utf-8")
+    commands = re.findall(r"`(outlay [^`]+)`", re.sub("LEVEL|COUNT", "2", skill))
+    commands.append(read(PLUGIN / "hooks/hooks.json")["hooks"]["SessionEnd"][0]["hooks"][0]["command"])
+    commands.append(read(PLUGIN / "statusline.json")["statusLine"]["command"])
+
+    for _, name, *flags in map(str.split, commands):
+        assert parser_for(name).parse_args(flags).run
+    assert len(commands) > 6
+
+
+def test_the_shim_stands_in_for_the_original_script(shop):
+    shop.reply(100)
+    installed = Path(sys.executable).parent
+
+    done = shim("--project-root", shop.root, "capture", "--spec-slug", "cart", path=installed)
+
+    assert json.loads(done.stdout)["work_metric"] == 100
+    assert shim("capture", path=installed).returncode == 2
+
+
+def test_without_outlay_the_shim_warns_and_does_not_block_a_capture(home):
+    done = shim("--project-root", ".", "capture", "--spec-slug", "cart", path=home)
+
+    assert (done.returncode, done.stdout) == (0, '{"skipped": true}\n')
+    assert done.stderr.startswith("[estimator] WARN:")
