@@ -11,6 +11,7 @@ from outlay.estimate.history import history
 from outlay.release.accounts import summarize_round
 from outlay.release.compare import compare
 from outlay.release.gate import gate
+from outlay.spending.usage import usage
 
 NAME = "<b id=markup>通知" + "長" * 40 + "x" * 80
 """Every report below has this among its names."""
@@ -41,6 +42,34 @@ def cycles(write, home):
 
 
 @pytest.fixture
+def logs(write):
+    """Sonnet on the first and third of a month, at $3 and $0.30 a million tokens, and a model with no price."""
+    requests = [
+        ("01", "claude-sonnet-4-6", {"input_tokens": 100_000}),
+        ("03", "claude-sonnet-4-6", {"input_tokens": 0, "cache_read_input_tokens": 100_000}),
+        ("03", NAME, {"input_tokens": 500}),
+    ]
+    lines = [
+        {
+            "type": "assistant",
+            "sessionId": "s",
+            "cwd": "/shop",
+            "requestId": f"req_{number}",
+            "timestamp": f"2026-09-{day}T10:00:00.000Z",
+            "message": {
+                "id": f"msg_{number}",
+                "model": model,
+                "stop_reason": "end_turn",
+                "usage": {"output_tokens": 0, **tokens},
+            },
+        }
+        for number, (day, model, tokens) in enumerate(requests)
+    ]
+    write(".claude/projects/-shop/s.jsonl", "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+    return usage(timelines=True)
+
+
+@pytest.fixture
 def html(request):
     """The page of a view, as the command line writes it."""
     given = request.getfixturevalue
@@ -49,6 +78,7 @@ def html(request):
         "compare": lambda: compare(given("runs")),
         "summary": lambda: summarize_round(given("runs")),
         "history": lambda: given("cycles"),
+        "usage": lambda: given("logs"),
     }
     return lambda view: render(reports[view](), view, "html")
 
@@ -59,7 +89,7 @@ def luminance(colour):
     return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
-@pytest.mark.parametrize("view", ["gate", "compare", "summary", "history"])
+@pytest.mark.parametrize("view", ["gate", "compare", "summary", "history", "usage"])
 def test_a_page_fits_a_phone_keeps_names_as_text_and_draws_every_chart(show, chart, html, view):
     page = show(html(view), width=360)
 
@@ -142,3 +172,18 @@ def test_a_project_with_no_cycles_says_how_to_capture_one(show, home):
     expect(show(render(history(project_root=home), "history", "html")).locator("main")).to_contain_text(
         "outlay capture"
     )
+
+
+def test_usage_is_drawn_over_time_with_what_caching_saved_and_what_is_unpriced(show, chart, html):
+    page = show(html("usage"))
+
+    assert chart(page, "Spend by model")["claude-sonnet-4-6"] == [[0, 0.3], [1, 0], [2, 0.03]]
+    assert chart(page, "What caching saved") == {"Cost": [[0.33, 0]], "Saved by caching": [[0.27, 0]]}
+    expect(page.locator("h1")).to_contain_text("≥$0.33")
+    expect(page.get_by_role("region", name="Total by model").locator("td")).to_have_text(
+        ["$0.33", "100%", "unknown", "n/a"]
+    )
+
+
+def test_with_no_logs_the_page_says_where_it_looked(show):
+    expect(show(render(usage(timelines=True), "usage", "html")).locator("main")).to_contain_text(".claude")

@@ -135,6 +135,15 @@ def test_several_configurations_open_on_one_that_is_not_released(show, judged):
     expect(page.locator(".banner h2:visible")).to_have_text("Released: 1 of 1 case passed")
 
 
+def test_a_blocked_call_can_be_found_in_a_run_that_passed(show, judged):
+    blocked = Attempt("v1", "b", 1, PASSED, blocks=(Block("no_mentions", "comment", "it names a person"),))
+    page = show(html_of(judged(Attempt("v1", "a", 1, PASSED), blocked, max_blocks=0)))
+
+    page.get_by_label("Cases to show").select_option(label="Blocked by the safety gate (1)")
+    expect(cell(page, "b, run 1: passed, with a blocked call")).to_be_visible()
+    expect(page.locator("#inspection")).to_contain_text("comment was blocked by no_mentions: it names a person")
+
+
 def test_every_retry_is_shown(show, judged):
     tries = Attempt("v1", "a", 1, FAILED, output="first"), Attempt("v1", "a", 1, PASSED, number=2, output="second")
     page = show(html_of(judged(*tries, max_attempts=2)))

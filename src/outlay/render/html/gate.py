@@ -123,6 +123,8 @@ def _dearest(judgement: Judgement) -> Chart | None:
         Axis(labels=labels),
         Axis(unit=judgement.cost.currency),
         [Series(outcome, "bar", each, _COLOURS[outcome]) for outcome, each in points.items() if each],
-        "Among those whose cost is known." if judgement.cost.unknown else "What each of the costliest runs spent.",
+        "Among those whose cost is known."
+        if judgement.cost.unknown
+        else "Where a cap or a shorter prompt would save the most.",
         sideways=True,
     )

@@ -25,17 +25,17 @@ _OUTCOMES = (
 
 def page(report: History) -> str:
     entries, backlog = report.entries, report.backlog
-    notes = [WORK_NOTE.text, "Min is estimated attention minutes.", *report.warnings]
+    notes = [WORK_NOTE.text, "Min is estimated attention minutes."]
     return fill(
         "figures",
         kind="Cycles",
         source="",
         headline=f"{count(len(entries), 'spec')} captured" if entries else "No cycles yet",
-        lede=[] if entries else [NO_CYCLES.text],
+        warnings=report.warnings,
         tiles=_tiles(report),
         charts=[[_actuals(entries)], [_burndown(backlog) if backlog else None]],
         tables=_tables(report),
-        limits=[*notes, *([ORIGINAL_NOTE.text] if report.originals else [])] if entries else [],
+        limits=[*notes, *([ORIGINAL_NOTE.text] if report.originals else [])] if entries else [NO_CYCLES.text],
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 
 from outlay.accounting.report import Account, Summary
 from outlay.render import figures
@@ -10,14 +11,14 @@ from outlay.render.documents import summary as words
 from outlay.render.html.charts import Axis, Chart, Point, Series
 from outlay.render.html.frame import Tile, fill
 
-MOST_TILES = 4
+MOST_TILES = 6
 MOST_CHARTED = 40
 MOST_SIDE_BY_SIDE = 6
 
 
 def page(report: Summary) -> str:
     accounts = report.configurations
-    charted = accounts[:MOST_CHARTED]
+    charted = sorted(accounts[:MOST_CHARTED], key=_cheapest_first)
     alike: dict[tuple[str, str], list[Account]] = defaultdict(list)
     for account in charted:
         if account.cost.known:
@@ -32,12 +33,16 @@ def page(report: Summary) -> str:
         kind="Summary",
         source=report.source,
         headline="Cost per accepted task",
-        lede=[*(gap for account in accounts for gap in words.gaps(account)), *report.warnings],
+        warnings=[*(gap for account in accounts for gap in words.gaps(account)), *report.warnings],
         tiles=_tiles(report),
         charts=[charts],
         tables=[("All the figures", _table(report), "")],
         limits=limits,
     )
+
+
+def _cheapest_first(account: Account) -> tuple[bool, Decimal]:
+    return account.cost_per_accepted_task is None, account.cost_per_accepted_task or Decimal(0)
 
 
 def _tiles(report: Summary) -> list[Tile]:
@@ -67,9 +72,7 @@ def _table(report: Summary) -> Table:
 
 
 def _unit_costs(accounts: Sequence[Account]) -> Chart | None:
-    costs = sorted(
-        (each.cost_per_accepted_task, each.label) for each in accounts if each.cost_per_accepted_task is not None
-    )
+    costs = [(each.cost_per_accepted_task, each.label) for each in accounts if each.cost_per_accepted_task is not None]
     if len(costs) < 2:
         return None
     kind = accounts[0].cost

@@ -41,7 +41,7 @@
     const [base, value] = spec.sideways ? ["y", "x"] : ["x", "y"];
     const data = (pick) =>
       points.map(([name, text, at, high, low]) => ({ [base]: at, [value]: pick(high, low), name, text }));
-    const common = { label: name, index, data: data((high) => high), borderColor: solid, backgroundColor: solid };
+    const common = { label: shortened(name, 44), data: data((high) => high), borderColor: solid, backgroundColor: solid };
     const bar = { ...common, type: "bar", maxBarThickness: spec.sideways ? 18 : 44, categoryPercentage: 0.92, order: 2, pointStyle: "rect" };
     const line = { ...common, type: "line", stack: `${index}`, borderWidth: 2, clip: 8, pointHoverRadius: 6 };
     const dots = { pointStyle: SHAPES[index % SHAPES.length], pointRadius: points.length > 60 ? 2 : 4 };
@@ -86,10 +86,12 @@
       const callback = function (index) {
         return shortened(labels[index], this.chart.width < 440 ? 20 : 34);
       };
-      const ticks = { callback, maxRotation: 0, autoSkipPadding: 8, autoSkip: more.position !== "left" };
+      const autoSkipPadding = labels.length > 20 ? 28 : 8;
+      const ticks = { callback, maxRotation: 0, autoSkipPadding, autoSkip: more.position !== "left" };
       return { ...common, type: "category", labels: labels.map((_, index) => index), grid: { display: false }, ticks };
     }
-    const ticks = { callback: tickFormat(unit), maxTicksLimit: 7, maxRotation: 0, padding: 6, autoSkipPadding: 12 };
+    // Skipping ticks to make room could skip zero, and its line with it.
+    const ticks = { callback: tickFormat(unit), maxTicksLimit: innerWidth < 600 ? 5 : 7, autoSkip: log, padding: 6 };
     if (!unit) ticks.precision = 0;
     const [zero, rule] = [colour("dim"), colour("rule")];
     const grid = { drawTicks: false, offset: false, color: ({ tick }) => (tick?.value === 0 ? zero : rule) };

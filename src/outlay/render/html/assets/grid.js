@@ -11,6 +11,7 @@
     ["grid", "search", "filter", "more", "inspector", "configuration"].map(byId);
   const narrow = matchMedia("(max-width: 860px)");
   const number = (value) => value.toLocaleString("en");
+  const wasBlocked = ([, , attempts]) => attempts.some(({ blocks }) => blocks);
 
   let configuration, filters, matching, current;
 
@@ -32,12 +33,14 @@
     const { rows, causes } = configuration;
     const where = (test) => [...rows.keys()].filter((position) => test(rows[position]));
     const rank = ({ status }) => ["failed", "incomplete", "passed"].indexOf(status);
+    const worstFirst = (a, b) => rank(rows[a]) - rank(rows[b]) || rows[a].passed - rows[b].passed;
     filters = [
-      ["All, worst first", where(() => true).sort((a, b) => rank(rows[a]) - rank(rows[b]))],
+      ["All, worst first", where(() => true).sort(worstFirst)],
       ["All, in order", where(() => true)],
       ["Failed", where((row) => row.status === "failed")],
       ["Flaky", where((row) => row.status === "failed" && row.passed)],
       ["Incomplete", where((row) => row.unjudged)],
+      ["Blocked by the safety gate", where((row) => row.runs.some(wasBlocked))],
       ["Passed", where((row) => row.status === "passed")],
       ...causes,
     ].filter(([, positions]) => positions.length);
@@ -51,8 +54,8 @@
     matching = filters[filter.selectedIndex][1].filter((position) => isSought(cases[position]));
     grid.replaceChildren(make("tbody"));
     showMore();
-    const first = grid.rows[0];
-    if (first) select(first.querySelector(".run.failed") ?? first.querySelector(".run:not(.passed)") ?? runsOf(first)[0]);
+    const ofInterest = [".failed", ".run:not(.passed)", ".blocked", ".run"].map((kind) => grid.rows[0]?.querySelector(kind));
+    if (matching.length) select(ofInterest.find(Boolean));
   }
 
   function showMore() {
@@ -68,10 +71,11 @@
     const { id } = cases[position];
     const { runs, passed } = configuration.rows[position];
     const buttons = runs.map(([state, mark], repeat) => {
-      const button = make("button", `run ${state}`, mark);
+      const blocked = wasBlocked(runs[repeat]);
+      const button = make("button", `run ${state}${blocked ? " blocked" : ""}`, mark);
       button.tabIndex = -1;
       button.value = repeat;
-      button.ariaLabel = `${id}, run ${repeat + 1}: ${STATES[state]}`;
+      button.ariaLabel = `${id}, run ${repeat + 1}: ${STATES[state]}${blocked ? ", with a blocked call" : ""}`;
       return button;
     });
     const name = make("th", "", id);
