@@ -153,3 +153,21 @@ def test_an_export_never_replaces_a_file_that_was_edited(cli, write):
 
     assert "nothing was written" in cli.refusal("summarize", "runs.csv", "--export", "out")
     assert [path.read_text() for path in edited.parent.iterdir()] == ["with the bills filled in"]
+
+
+def test_a_round_that_outlay_ran_is_summarized_with_its_retries(cli, write):
+    write("agent.py", "def echo(given): return given")
+    suite = """\
+cases:
+  - {id: right, input: {n: 1}, goal_state: {n: {mode: equals, value: 1}}}
+  - {id: wrong, input: {n: 2}, goal_state: {n: {mode: equals, value: 3}}}
+max_attempts: 2
+configurations:
+  local: {python: "agent:echo", uses_model: false}
+"""
+    cli("run", write("suite.yaml", suite), "--out", "round")
+
+    (found,) = cli.json("summarize", "round", "--export", "out")["configurations"]
+
+    assert (found["attempts"], found["unique_accepted_tasks"], found["cost_basis"]) == (3, 1, "list")
+    assert [each["accepted"] for each in read("out/attempts.csv")] == ["true", "false", "false"]

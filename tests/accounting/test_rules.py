@@ -115,6 +115,13 @@ def test_an_attempt_appears_once(number):
     assert f":4: duplicate attempt {number} " in refusal([row("t1", number), row("t2", number), row("t1", number)])
 
 
+def test_each_task_of_a_long_manifest_keeps_its_own_acceptance_id():
+    tasks = "task_id,acceptance_id\n" + "".join(f"t{n},a{n}\n" for n in range(1200))
+
+    has(report([row(f"t{n}") for n in reversed(range(1200))], tasks), status="complete", total_cost="120.00")
+    assert refusal([row()], tasks + "t7,a7\n").startswith("tasks.csv:1202: duplicate task_id 't7'")
+
+
 def test_a_task_must_be_in_the_manifest():
     assert ":2: task_id 't9' is not in the manifest" in refusal([row("t9")])
 
@@ -220,7 +227,7 @@ def test_an_absurd_number_of_configurations_is_refused(monkeypatch):
 @pytest.mark.parametrize("rule", [cells.NAME, cells.ORDINAL, cells.WHOLE_NUMBER, cells.AMOUNT, cells.COST])
 @given(cell=st.text("0123456789.e-+'= \t\r\x1c\x85\u3000x１", max_size=6) | st.from_regex(r"\A[0-9]{1,3}(\.[0-9]+)?\Z"))
 def test_the_fast_path_takes_only_what_the_rule_takes(rule, cell):
-    if rule.usual.fullmatch(cell + "\n"):
+    if rule.takes_as_usual([cell]):
         assert str(rule.convert(cell)) == str(rule.parse(cell))
 
 

@@ -67,7 +67,7 @@ def _completed(cells: Mapping[str, str], tally: Tally, tasks: StrPath) -> dict[s
     if position is None:
         raise OutlayError(*unknown_task(tally.manifest, row["task_id"], tasks))
     earlier = tally.totals.get(row["configuration"])
-    row["acceptance_id"] = row["acceptance_id"] or tally.manifest.acceptance_ids[position]
+    row["acceptance_id"] = row["acceptance_id"] or tally.manifest.acceptance_id(row["task_id"])
     row["attempt"] = row["attempt"] or str(earlier.last_number(position) + 1 if earlier else 1)
     row["currency"] = row["currency"] or (earlier and earlier.currency) or "USD"
     return row

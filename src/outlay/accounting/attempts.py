@@ -65,7 +65,7 @@ def unknown_task(manifest: Manifest, task: str, path: StrPath | None = None, lin
 
 
 def _match_manifest(manifest: Manifest, positions: list[Any], acceptance_ids: list[str]) -> bool:
-    return None not in positions and list(map(manifest.acceptance_ids.__getitem__, positions)) == acceptance_ids
+    return None not in positions and manifest.acceptance_ids(positions) == acceptance_ids
 
 
 def _mismatches(manifest: Manifest, batch: Batch, values: dict[str, list[Any]], path: StrPath) -> Iterator[Problem]:
@@ -78,7 +78,7 @@ def _mismatches(manifest: Manifest, batch: Batch, values: dict[str, list[Any]], 
     for line, task, given in zip(batch.lines, values["task_id"], values["acceptance_id"], strict=True):
         if task not in manifest.positions or given is None:
             continue
-        if given != (frozen := manifest.acceptance_ids[manifest.positions[task]]):
+        if given != (frozen := manifest.acceptance_id(task)):
             cause = f"acceptance_id {quoted(given)} is not the manifest's {quoted(frozen)} for task {quoted(task)}"
             yield Problem(cause, "correct it; a changed acceptance check needs a manifest of its own", path, line)
 

@@ -18,6 +18,7 @@ MAX_EXPONENT = 1000
 NOTHING = Decimal(f"0e{MAX_EXPONENT}")
 """The zero that, added to an amount, leaves its decimal places as they were."""
 
+_SAMPLE_CELLS = 24
 _TIDY = "if a spreadsheet wrote it, `outlay tidy` writes a mended copy"
 
 
@@ -109,18 +110,23 @@ class Rule(NamedTuple):
     stand_in: Any = None
     """Takes a refused cell's place, so that the rest of its row can still be checked."""
 
+    def takes_as_usual(self, cells: Sequence[str]) -> bool:
+        text = "\n".join(cells) + "\n"
+        return text.count("\n") == len(cells) and bool(self.usual.fullmatch(text))
+
 
 def _lines_of(pattern: str) -> re.Pattern[str]:
-    return re.compile(f"(?:(?:{pattern})\n)*+")
+    # No group is possessive, since Python before 3.11.5 can match those wrongly.
+    return re.compile(f"(?:(?:{pattern})\n)*")
 
 
-_PLAIN_AMOUNT = r"[0-9]{1,99}+(?:\.[0-9]{1,99}+)?+(?:[eE][-+]?[0-9]{1,2}+)?+"
+_PLAIN_AMOUNT = r"[0-9]{1,99}+(?:\.[0-9]{1,99}+|)(?:[eE][-+]?[0-9]{1,2}+|)"
 
 NAME = Rule(name, _lines_of(r"[^\s'].*+(?<!\s)"), str)
 VERDICT = Rule(verdict, _lines_of("true|false"), {"true": True, "false": False}.__getitem__, False)
 ORDINAL = Rule(ordinal, _lines_of("[1-9][0-9]{0,99}+"), int)
 WHOLE_NUMBER = Rule(whole_number, _lines_of("[1-9][0-9]{0,99}+|0"), int, 0)
-AMOUNT = Rule(amount, _lines_of(_PLAIN_AMOUNT), Decimal, NOTHING)
+AMOUNT = Rule(amount, _lines_of(_PLAIN_AMOUNT), EXACT.create_decimal, NOTHING)
 COST = Rule(cost, _lines_of(f"{_PLAIN_AMOUNT}|"), lambda cell: Decimal(cell) if cell else NOTHING, NOTHING)
 
 TASK_RULES = {"task_id": NAME, "acceptance_id": NAME}
@@ -167,10 +173,12 @@ def parse_batch(batch: Batch, rules: Mapping[str, Rule], path: StrPath, found: l
 
 def _convert_usual(rule: Rule, cells: Sequence[str]) -> list[Any] | None:
     """A whole column with no Python loop, or None if any cell needs a closer look."""
-    if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells) > 1:
-        one = _convert_usual(rule, cells[:1])
-        return one and one * len(cells)
-    text = "\n".join(cells) + "\n"
-    if text.count("\n") != len(cells) or not rule.usual.fullmatch(text):
+    repeats_itself = len(cells) > _SAMPLE_CELLS and len(set(cells[:_SAMPLE_CELLS])) < _SAMPLE_CELLS / 2
+    distinct = list(set(cells)) if repeats_itself else cells
+    if not rule.takes_as_usual(distinct):
         return None
-    return list(cells if rule is NAME else map(rule.convert, cells))
+    if rule is NAME:
+        return list(cells)
+    convert = AMOUNT.convert if rule is COST and all(distinct) else rule.convert
+    values = list(map(convert, distinct))
+    return list(map(dict(zip(distinct, values, strict=True)).__getitem__, cells)) if repeats_itself else values

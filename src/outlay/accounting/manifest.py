@@ -1,6 +1,9 @@
 """The tasks that were planned, which are every rate's denominator."""
 
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, count, islice
 
 from outlay.accounting.cells import TASK_COLUMNS, TASK_RULES, parse_batch
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
@@ -12,29 +15,48 @@ from outlay.files.text import StrPath
 class Manifest:
     positions: dict[str, int]
     """By task id, counting from 0."""
-    acceptance_ids: list[str]
-    """By position."""
+    packed: str = ""
+    """The acceptance ids end to end. A million separate strings would take four times the memory."""
+    bounds: Sequence[int] = ()
+    """Where each starts in `packed`, and then where the last ends."""
+
+    def acceptance_ids(self, positions: Iterable[int]) -> list[str]:
+        packed, bounds = self.packed, self.bounds
+        return [packed[bounds[at] : bounds[at + 1]] for at in positions]
+
+    def acceptance_id(self, task: str) -> str:
+        return self.acceptance_ids([self.positions[task]])[0]
 
 
 def read_manifest(path: StrPath, encoding: str | None = None) -> Manifest:
-    manifest, problems = Manifest({}, []), Problems()
+    positions: dict[str, int] = {}
+    pieces, bounds, problems = [], array("Q", [0]), Problems()
     with open_table(path, TASK_COLUMNS, encoding=encoding) as table:
         for batch in table.batches(problems):
             found: list[Problem] = []
             values = parse_batch(batch, TASK_RULES, path, found)
-            shared: dict[str, str] = {}  # most manifests repeat a few acceptance ids
-            for line, task, acceptance in zip(batch.lines, values["task_id"], values["acceptance_id"], strict=True):
-                if task in manifest.positions:
-                    found.append(Problem(f"duplicate task_id {quoted(task)}", "list each task once", path, line))
-                elif task is not None:
-                    manifest.positions[task] = len(manifest.acceptance_ids)
-                    manifest.acceptance_ids.append(shared.setdefault(acceptance, acceptance))
+            before = len(positions)
+            positions.update(zip(values["task_id"], count(before)))
+            if (added := len(positions) - before) < len(batch.lines):
+                found += _duplicates(batch.lines, values["task_id"], set(islice(reversed(positions), added)), path)
             problems.add(*by_line(found))
+            if not problems.found:
+                pieces.append("".join(values["acceptance_id"]))
+                bounds.extend(accumulate(map(len, values["acceptance_id"]), initial=bounds.pop()))
     problems.check()
-    if not manifest.positions:
+    if not positions:
         raise OutlayError("the file has a header but no rows", "list every planned task", path)
-    return manifest
+    return Manifest(positions, "".join(pieces), bounds)
 
 
 def by_line(found: list[Problem]) -> list[Problem]:
     return sorted(found, key=lambda problem: problem.line or 0)
+
+
+def _duplicates(lines: Sequence[int], tasks: Sequence[str | None], new: set[str], path: StrPath) -> Iterator[Problem]:
+    """`new` holds those of `tasks` that no earlier batch had."""
+    for line, task in zip(lines, tasks, strict=True):
+        if task in new:
+            new.remove(task)
+        elif task is not None:
+            yield Problem(f"duplicate task_id {quoted(task)}", "list each task once", path, line)

@@ -1,7 +1,7 @@
 """Respells a cell that a spreadsheet or a person wrote, where it can mean only one thing."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 from unicodedata import normalize
@@ -61,6 +61,8 @@ def mend_currency(cell: str) -> str:
 
 def mend_value(cell: str, rule: Rule, notation: Notation, currency: str | None = None) -> str:
     """A verdict or a number. `currency` is the one that a cost's symbol must agree with."""
+    if are_plain([cell], rule, notation):
+        return cell
     text = _narrowed(cell)
     if rule is VERDICT:
         if text and text.casefold() not in _VERDICTS:
@@ -75,14 +77,22 @@ def mend_value(cell: str, rule: Rule, notation: Notation, currency: str | None =
     if not readings:
         raise BadCell("is not a number", "write digits, with a point before any decimals")
     if is_whole:
-        readings = _whole(readings)
+        # Where decimals have points, 12.345 is a fraction and no count, however well it would do as 12345.
+        readings = _whole({mark: readings[mark] for mark in notation.decimal_marks if mark in readings} or readings)
     return _chosen(readings, notation, is_whole)
+
+
+def are_plain(cells: Sequence[str], rule: Rule, notation: Notation) -> bool:
+    """Whether verdicts or numbers are valid as they stand, with no point that could be a thousands mark."""
+    return rule.takes_as_usual(cells) and ("," not in notation.decimal_marks or "." not in "".join(cells))
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:
     """The decimal marks of those `cells` that can be read with only one."""
     marks: set[str] = set()
     for cell in cells:
+        if cell.isdigit() or ("." in marks and cell.replace(".", "", 1).isdigit()):
+            continue
         text = _narrowed(cell)
         with_unit = _WITH_UNIT.fullmatch(text)
         readings = _readings(with_unit[2] or with_unit[3] if with_unit else text)
@@ -136,7 +146,7 @@ def _chosen(readings: dict[str, str], notation: Notation, is_whole: bool) -> str
     marks = notation.decimal_marks
     mark = next(iter(marks)) if len(marks) == 1 else None
     # An amount is made a thousand times larger only on the user's word, since one file can mix two habits.
-    if mark and (notation.is_stated or is_whole or "." in readings[mark]):
+    if mark and (notation.is_stated or "." in readings[mark]):
         return readings[mark]
     if not marks and not is_whole and "." in readings["."]:
         return readings["."]  # valid as it stands, and nothing in the file suggests otherwise

@@ -161,6 +161,10 @@ class _Copy:
     def _column(
         self, column: str, cells: Mapping[str, Sequence[str]], lines: Sequence[int], found: list[Problem]
     ) -> list[str]:
+        rule = self.rules.get(column, NAME)
+        is_figure = rule is not NAME and self.source.others.isdisjoint(cells[column])
+        if is_figure and mend.are_plain(cells[column], rule, self.notation):
+            return list(cells[column])
         is_billed = self.kind == "attempts" and column == "billed_cost"
         fixed_currency = "USD" if column in COST_COLUMNS.values() else None
         currencies = cells["currency"] if is_billed else [fixed_currency] * len(lines)
@@ -204,7 +208,7 @@ def _marks_shown(table: Table, source: Sheet) -> set[str]:
     numeric = [column for column in table.columns if ALL_RULES.get(column, NAME) not in (NAME, VERDICT)]
     marks: set[str] = set()
     for batch in table.batches(Problems()):
-        cells = {cell for column in numeric for cell in batch.columns[column] if not cell.isdigit()}
+        cells = {cell for column in numeric for cell in batch.columns[column]}
         marks |= mend.marks_shown(cells - source.numbers)
     return marks
 

@@ -59,7 +59,7 @@ def summarize_round(
 
 def summary_of(round: Round, configurations: Iterable[str] = ()) -> Summary:
     plan = round.plan
-    manifest = Manifest({case.id: at for at, case in enumerate(plan.cases)}, [])
+    manifest = Manifest({case.id: at for at, case in enumerate(plan.cases)})
     blocks: dict[tuple[str, int], list[Attempt]] = defaultdict(list)
     for attempt in _made(round):
         blocks[attempt.configuration, attempt.repeat].append(attempt)
