@@ -1,10 +1,10 @@
 """Enters sightings, so that the ledger is the same in whatever order, and however often, they arrive."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from outlay.ledger.excess import derive_excess
-from outlay.ledger.rows import INSERT_ROW, ROW_COLUMNS, Row, Strands, listed
+from outlay.ledger.rows import ROW_COLUMNS, Row, Strands, insert_rows, listed
 from outlay.ledger.store import Ledger, set_setting, setting
 from outlay.ledger.sums import Pricer, refresh_sums
 from outlay.logs.findings import EXCESS, Findings, Sighting, Strand, Total
@@ -47,46 +47,53 @@ class Entries:
         self.added = 0
 
     def add_findings(self, found: Findings, log: int, version: int) -> None:
-        for id in found.withdrawn:
-            self._remove(f"id = {id}")
+        if found.withdrawn:
+            self._remove(found.withdrawn)
         for strand, sightings in found.requests.items():
             self.add(strand._replace(log=log, version=version), sightings)
-        prompts: dict[Strand, list[tuple[int, int]]] = {}
-        for id, at_ms, strand in found.prompts:
-            prompts.setdefault(strand, []).append((id, at_ms))
-        for strand, sent in prompts.items():
+        for strand, sent in found.prompts.items():
             self._add_prompts(strand, sent)
         for total in found.totals:
             self._add_total(total._replace(strand=total.strand._replace(version=version)))
 
     def add(self, strand: Strand, sightings: Sequence[Sighting]) -> None:
         id = self._strands.id_of(strand)
-        added = self._ledger.executemany(INSERT_ROW, map((id,).__add__, sightings)).rowcount
+        added = insert_rows(self._ledger, id, sightings)
         if added:
             self._changed.add(id)
             self.added += added * (not strand.kind)
         if added < len(sightings):
-            self._reconcile(strand, sightings)
+            self._reconcile(strand, id, sightings)
 
-    def _reconcile(self, strand: Strand, sightings: Sequence[Sighting]) -> None:
-        query = f"SELECT strand, {ROW_COLUMNS} FROM requests WHERE id IN {listed(each[0] for each in sightings)}"
-        held = {row[1]: (self._strands.with_id(row[0]), Row._make(row[1:])) for row in self._ledger.execute(query)}
-        improved = {}
+    def _reconcile(self, strand: Strand, id: int, sightings: Sequence[Sighting]) -> None:
+        query = f"SELECT strand, {ROW_COLUMNS} FROM requests WHERE id IN (SELECT value FROM json_each(?))"
+        held = {row[1]: (row[0], row[1:]) for row in self._ledger.execute(query, (str([row[0] for row in sightings]),))}
+        improved, credited = set(), {id: id}
         for sighting in sightings:
-            kept = held[sighting[0]]
-            if kept != (strand, sighting) and (best := reconciled(kept, (strand, Row._make(sighting)))) != kept:
-                held[sighting[0]] = improved[sighting[0]] = best
+            holder, row = kept = held[sighting[0]]
+            if row == sighting and holder in credited:  # a plain copy, which only the two strands can decide
+                best = credited[holder], row
+            else:
+                winner, merged = reconciled((self._strands.with_id(holder), Row(*row)), (strand, Row(*sighting)))
+                best = self._strands.id_of(winner), merged
+                if row == sighting:
+                    credited[holder] = best[0]
+            if best != kept:
+                held[sighting[0]] = best
+                improved.add(sighting[0])
         if improved:
-            self._remove(f"id IN {listed(improved)}")
-            rows = [(self._strands.id_of(strand), *row) for strand, row in improved.values()]
-            self._ledger.executemany(INSERT_ROW, rows)
-            self._changed.update(row[0] for row in rows)
+            self._remove(improved)
+            moved: dict[int, list[Sighting]] = {}
+            for holder, row in map(held.__getitem__, improved):
+                moved.setdefault(holder, []).append(row)
+            for holder, rows in moved.items():
+                insert_rows(self._ledger, holder, rows)
+            self._changed.update(moved)
 
-    def _remove(self, condition: str) -> None:
-        strands = self._ledger.execute(f"SELECT DISTINCT strand FROM requests WHERE {condition}").fetchall()
-        if strands:
-            self._changed.update(id for (id,) in strands)
-            self._ledger.execute(f"DELETE FROM requests WHERE {condition}")
+    def _remove(self, ids: Iterable[int]) -> None:
+        chosen, values = "FROM requests WHERE id IN (SELECT value FROM json_each(?))", (str(list(ids)),)
+        self._changed.update(id for (id,) in self._ledger.execute(f"SELECT DISTINCT strand {chosen}", values))
+        self._ledger.execute(f"DELETE {chosen}", values)
 
     def _add_prompts(self, strand: Strand, sent: Sequence[tuple[int, int]]) -> None:
         id, precedence = self._strands.id_of(strand), f"{strand.copy:d} {strand.born_ms:015} {strand.session}"
@@ -110,10 +117,11 @@ class Entries:
 
     def remove_disproved(self) -> None:
         """Drop what an older reader found in a log that a newer one has read through without finding it."""
-        self._remove(
-            """strand IN (SELECT id FROM strands JOIN logs USING (log)
-                          WHERE log != 0 AND stamp != '' AND strands.version < logs.version)"""
-        )
+        query = """SELECT id FROM strands JOIN logs USING (log)
+                   WHERE log != 0 AND stamp != '' AND strands.version < logs.version"""
+        outdated = [id for (id,) in self._ledger.execute(query)]
+        self._ledger.execute(f"DELETE FROM requests WHERE strand IN {listed(outdated)}")
+        self._changed.update(outdated)
 
     def settle(self) -> None:
         """Bring all that is derived up to date: echoes dropped, then the excess, then the sums."""

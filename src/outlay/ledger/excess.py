@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from outlay.ledger.rows import COUNT_COLUMNS, INSERT_ROW, Strands
+from outlay.ledger.rows import COUNT_COLUMNS, Strands, insert_rows
 from outlay.ledger.store import Ledger
 from outlay.logs.findings import EXCESS, LAST_INSTANT_MS, Counts, identity
 
@@ -64,7 +64,8 @@ def _size(total: Total) -> int:
 
 def _derive(ledger: Ledger, strands: Strands, totals: Sequence[Total]) -> set[int]:
     sessions = {name for total in totals for name in (total.session, total.parent)} - {""}
-    spent, changed = [row for session in sorted(sessions) for row in _logged(ledger, session)], set()
+    spent = [row for session in sorted(sessions) for row in _logged(ledger, session)]
+    changed: set[int] = set()
     for total in totals:
         covered = _covered(total, totals, spent)
         # Another machine may lack the other files, and find an excess. A row of zeros tells a merge that there is none.
@@ -75,7 +76,7 @@ def _derive(ledger: Ledger, strands: Strands, totals: Sequence[Total]) -> set[in
             ledger.execute("DELETE FROM requests WHERE id = ?", (id,))
             if (any(counts) or spans_files) and 0 < total.at_ms < LAST_INSTANT_MS:
                 strand = strands.id_of(strands.with_id(total.strand)._replace(model=model, kind=EXCESS))
-                ledger.execute(INSERT_ROW, (strand, id, total.at_ms, *counts, False, "", ""))
+                insert_rows(ledger, strand, [(id, total.at_ms, *counts, 0, "", "")])
                 spent.append(Spent(total.at_ms, total.session, model, False, True, counts))
                 changed.add(strand)
     return changed

@@ -1,15 +1,17 @@
 """Rows of the `strands` and `requests` tables, as the rest of the ledger handles them."""
 
 import os
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from outlay.ledger.projects import project_name, repository_of
 from outlay.ledger.store import Ledger
-from outlay.logs.findings import Counts, Strand, identity
+from outlay.logs.findings import Counts, Sighting, Strand, identity
 
 STRAND_COLUMNS = ", ".join(Strand._fields)
+_INSERT_STRAND = f"INSERT OR IGNORE INTO strands (digest, {STRAND_COLUMNS}) VALUES (?{', ?' * len(Strand._fields)})"
 _REMEMBERED_STRANDS = 8192
 
 
@@ -24,7 +26,7 @@ class Row(NamedTuple):
     cache_write_1h: int
     output: int
     searches: int
-    incomplete: bool
+    incomplete: int
     message: str
     line_id: str
 
@@ -37,7 +39,22 @@ ROW_COLUMNS = ", ".join(Row._fields)
 _COUNTS = Row._fields[2:8]
 COUNT_COLUMNS = ", ".join(_COUNTS)
 NOT_EMPTY = f"({' OR '.join(_COUNTS)})"
-INSERT_ROW = f"INSERT OR IGNORE INTO requests (strand, {ROW_COLUMNS}) VALUES (?{', ?' * len(Row._fields)})"
+_ROWS_A_STATEMENT = 64
+
+
+def insert_rows(ledger: Ledger, strand: int, rows: Sequence[Sighting]) -> int:
+    """Add those whose ids are new, and say how many were. Many rows a statement take half the time of one each."""
+    added = 0
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        added += ledger.execute(_insert(len(some)), [strand, *chain.from_iterable(some)]).rowcount
+    return added
+
+
+@cache
+def _insert(rows: int) -> str:
+    values = ", ".join([f"(?1{', ?' * len(Row._fields)})"] * rows)
+    return f"INSERT OR IGNORE INTO requests (strand, {ROW_COLUMNS}) VALUES {values}"
 
 
 def listed(ids: Iterable[int]) -> str:
@@ -55,9 +72,9 @@ class Strands:
         self.with_id = lru_cache(_REMEMBERED_STRANDS)(self._with_id)
 
     def _id_of(self, strand: Strand) -> int:
-        digest = identity(repr([+value if isinstance(value, bool) else value for value in strand]))
-        insert = f"INSERT OR IGNORE INTO strands (digest, {STRAND_COLUMNS}) VALUES (?{', ?' * len(strand)})"
-        added = self._ledger.execute(insert, (digest, *strand))
+        values = [int(value) if value.__class__ is bool else value for value in strand]  # as SQLite gives them back
+        digest = identity(repr(values))
+        added = self._ledger.execute(_INSERT_STRAND, (digest, *values))
         if not (added.rowcount and added.lastrowid):
             return int(self._ledger.execute("SELECT id FROM strands WHERE digest = ?", (digest,)).fetchone()[0])
         if strand.cwd not in self._folders:

@@ -36,7 +36,9 @@ def open_ledger(path: str | os.PathLike[str] | None = None) -> Iterator[Ledger]:
         with suppress(FileExistsError):  # SQLite gives its side files the same mode
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     try:
-        with closing(sqlite3.connect(path, isolation_level=None, timeout=10, check_same_thread=False)) as ledger:
+        with closing(
+            sqlite3.connect(path, isolation_level=None, timeout=10, check_same_thread=False, cached_statements=256)
+        ) as ledger:
             _prepare(ledger, path)
             yield ledger
     except sqlite3.DatabaseError as error:

@@ -98,13 +98,16 @@ class State(Struct):
     cwd: Text = None
     branch: Text = None
     parent: str = ""
-    searching: list[str] = []  # msgspec copies empty defaults
-    """The id and model of the response whose searches are under way, if any."""
+    caller: Text = None
+    """The model of the last response, unless that counted its own searches."""
     unnamed: dict[str, str] = {}
     """The keys given to recent responses that have no request id."""
 
 
-_SHAPE = Shape(Record, (b'"usage"', b'"modelUsage"'), idle=b'"role":"user","content":[{"tool_use_id"')
+_SHAPE = Shape(
+    Record, (b'"usage"', b'"modelUsage"'), idle=b'"role":"user","content":[{"tool_use_id"', unless=b"searchCount"
+)
+_NO_RECORD, _NO_MESSAGE = Record(), Message()
 
 
 class Reader:
@@ -118,60 +121,50 @@ class Reader:
     def read(self, lines: Sequence[Line], first: int, found: Findings) -> None:
         state = self.state
         # Consecutive lines of one response make one sighting: the first's place and the last's counts.
-        opening = fullest = Record()
-        message_id, output = None, 0
-        for number, line, record in _SHAPE.each(lines, first, found, state.searching):
+        opening, fullest, output = _NO_RECORD, _NO_MESSAGE, 0
+        for number, record in _SHAPE.each(lines, first, found):
             message = record.message
             if record.type != "assistant" or message is None or (usage := message.usage) is None:
-                if record.type != "user":  # tool results may come between a response's lines
-                    self._response(opening, fullest, found)
-                    opening, message_id = Record(), None
+                self._response(opening, fullest, found)
+                opening, fullest = _NO_RECORD, _NO_MESSAGE
                 self._other(record, number, found)
                 continue
-            if record.timestamp is None:
-                if state.latest is None:
-                    found.problem(number, "a request has no timestamp")
-                    continue
-                record.timestamp = state.latest
-            if not state.born_ms:
-                state.born_ms = milliseconds(record.timestamp)
-            if state.searching and state.searching[0] != message.id:
-                state.searching.clear()
-            if b'"WebSearch"' in line and not _counts(usage)[5]:
-                state.searching[:] = [message.id or "", message.model or ""]
-            state.latest, state.cwd, state.branch = record.timestamp, record.cwd, record.gitBranch
-            continues = (
-                message.id == message_id
-                and record.requestId == opening.requestId
-                and message_id
+            state.latest = record.timestamp = record.timestamp or state.latest
+            if not record.timestamp:
+                found.problem(number, "a response has no timestamp")
+                continue
+            if not (
+                record.requestId == opening.requestId
                 and record.requestId
+                and message.id == fullest.id
                 and (usage.output_tokens or 0) >= output
-            )
-            if not continues:
+            ):
                 self._response(opening, fullest, found)
-                opening, message_id = record, message.id
-            fullest, output = record, usage.output_tokens or 0
+                opening = record
+            fullest, output = message, usage.output_tokens or 0
         self._response(opening, fullest, found)
 
-    def _response(self, opening: Record, fullest: Record, found: Findings) -> None:
-        message = fullest.message
-        if opening.message is None or message is None or message.usage is None or message.model == "<synthetic>":
+    def _response(self, record: Record, message: Message, found: Findings) -> None:
+        state, usage = self.state, message.usage
+        if usage is None or message.model == "<synthetic>":
             return
-        usage, at_ms = message.usage, milliseconds(opening.timestamp)
-        counts = _counts(usage)
-        if opening.requestId:
-            key, name = f"claude {message.id} {opening.requestId}", message.id or ""
+        at_ms, counts = milliseconds(record.timestamp), _counts(usage)
+        state.born_ms = state.born_ms or at_ms
+        state.cwd, state.branch, state.caller = record.cwd, record.gitBranch, None if counts[5] else message.model
+        if record.requestId:
+            key, name = f"claude {message.id} {record.requestId}", message.id or ""
         else:
-            key, name = self._key_without_request_id(opening, message.id, counts), ""
-        if opening.requestSessionId and opening.requestSessionId != opening.sessionId:
-            self.state.parent = opening.requestSessionId
-        strand = self._strand(opening, message.model, usage)
+            key, name = self._key_without_request_id(record, message.id, counts), ""
+        if record.requestSessionId and record.requestSessionId != record.sessionId:
+            state.parent = record.requestSessionId
         if any(counts):
-            found.request(key, at_ms, strand, counts, message.stop_reason is None, name, opening.uuid or "")
-        for number, step in enumerate(usage.iterations or ()):
-            if step.type in ("advisor_message", "compaction"):  # the other steps are already in the usage
-                strand = self._strand(opening, step.model or message.model, step)
-                found.request(f"{key} {number}", at_ms, strand, _counts(step), False, name, opening.uuid or "")
+            strand = self._strand(record, message.model, usage)
+            found.request(key, at_ms, strand, counts, message.stop_reason is None, name, record.uuid or "")
+        if usage.iterations:
+            for number, step in enumerate(usage.iterations):
+                if step.type in ("advisor_message", "compaction"):  # the other steps are already in the usage
+                    strand = self._strand(record, step.model or message.model, step)
+                    found.request(f"{key} {number}", at_ms, strand, _counts(step), False, name, record.uuid or "")
 
     def _key_without_request_id(self, record: Record, message_id: str | None, counts: Counts) -> str:
         """Gateways drop the request id, and some reuse one message id for ever. Lines are then one response if
@@ -189,8 +182,10 @@ class Reader:
 
     def _strand(self, record: Record, model: str | None, usage: Usage) -> Strand:
         unsplit = bool(usage.cache_creation_input_tokens) and usage.cache_creation is None
-        place = record.sessionId, record.requestSessionId, record.cwd, record.gitBranch, record.isSidechain
-        key = *place, model, usage.speed, usage.service_tier, usage.inference_geo, unsplit
+        key = (
+            (record.sessionId, record.requestSessionId, record.cwd, record.gitBranch, record.isSidechain),
+            (model, usage.speed, usage.service_tier, usage.inference_geo, unsplit),
+        )
         if (strand := self._strands.get(key)) is None:
             strand = self._strands[key] = self._place(record)._replace(
                 model=model or "",
@@ -246,16 +241,16 @@ class Reader:
 
     def _progress(self, outer: Record, nested: Record | str | None, found: Findings) -> None:
         """A subagent's response, shown in its parent's transcript."""
-        if isinstance(nested, Record):
+        if isinstance(nested, Record) and nested.message:
             nested.sessionId, nested.cwd, nested.gitBranch = outer.sessionId, outer.cwd, outer.gitBranch
             nested.timestamp, nested.isSidechain = nested.timestamp or outer.timestamp, True
-            self._response(nested, nested, found)
+            self._response(nested, nested.message, found)
 
     def _searches(self, record: Record, found: Findings) -> None:
         """The search runs in a side call that is not logged; its result says how many were made."""
         result, at_ms = record.toolUseResult, milliseconds(record.timestamp or self.state.latest)
-        if self.state.searching and isinstance(result, Detail) and result.searchCount:
-            strand = self._place(record)._replace(model=self.state.searching[1], kind=SEARCH)
+        if self.state.caller and isinstance(result, Detail) and result.searchCount:
+            strand = self._place(record)._replace(model=self.state.caller, kind=SEARCH)
             found.request(f"claude search {record.uuid or at_ms}", at_ms, strand, (0, 0, 0, 0, 0, result.searchCount))
 
     def _total(self, record: Record, found: Findings) -> None:

@@ -86,7 +86,7 @@ class State(Struct):
 _SHAPE = Shape(
     Record,
     (b'"token_count"', b'"token_usage_record"', b'"session_meta"', b'"turn_context"', b'"thread_settings"'),
-    idle=b'Z","type":"response_item",',
+    idle=b'"type":"response_item","payload"',
 )
 
 
@@ -97,7 +97,7 @@ class Reader:
 
     def read(self, lines: Sequence[Line], first: int, found: Findings) -> None:
         state = self.state
-        for number, _, record in _SHAPE.each(lines, first, found):
+        for number, record in _SHAPE.each(lines, first, found):
             payload = record.payload
             if payload is None:
                 if number == 1:

@@ -49,10 +49,10 @@ class Strand(NamedTuple):
 Counts = tuple[int, int, int, int, int, int]
 """Disjoint: uncached input, cache read, 5-minute write, 1-hour write, output with reasoning; then searches."""
 
-Sighting = tuple[int, int, int, int, int, int, int, int, bool, str, str]
-"""Id, instant in milliseconds, the six `Counts`, whether the output is a lower bound, message, line id.
+Sighting = tuple[int, int, int, int, int, int, int, int, int, str, str]
+"""Id, instant in milliseconds, the six `Counts`, 1 if the output is a lower bound, message, line id.
 
-A plain tuple, since millions pass from worker processes to SQLite.
+A plain tuple of the types that SQLite takes fastest, since millions pass to it.
 """
 
 
@@ -80,7 +80,8 @@ class Findings:
         self.requests: dict[Strand, list[Sighting]] = {}
         self.withdrawn: list[int] = []
         """Ids of requests that the agent has since recorded differently."""
-        self.prompts: list[tuple[int, int, Strand]] = []
+        self.prompts: dict[Strand, list[tuple[int, int]]] = {}
+        """Ids and instants."""
         self.totals: list[Total] = []
         self.problems: list[tuple[int, str]] = []
         self.unreadable = 0
@@ -97,13 +98,13 @@ class Findings:
     ) -> None:
         """`key` must be the same for every copy of the request, wherever it is found, and must never change."""
         if 0 < at_ms < LAST_INSTANT_MS:
-            self.requests.setdefault(strand, []).append((identity(key), at_ms, *counts, incomplete, message, line_id))
+            self.requests.setdefault(strand, []).append((identity(key), at_ms, *counts, +incomplete, message, line_id))
         else:
             self.problem(0, "a request has no usable timestamp")
 
     def prompt(self, key: str, at_ms: int, strand: Strand) -> None:
         if 0 < at_ms < LAST_INSTANT_MS:
-            self.prompts.append((identity(key), at_ms, strand))
+            self.prompts.setdefault(strand, []).append((identity(key), at_ms))
 
     def problem(self, line: int, cause: str) -> None:
         """`line` counts from 1, and is 0 where there is none to name."""

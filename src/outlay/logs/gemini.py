@@ -58,8 +58,8 @@ class Reader:
         self.state = state
 
     def read(self, lines: Sequence[Line], first: int, found: Findings) -> None:
-        for number, line, record in _SHAPE.each(lines, first, found):
-            if number == 1 and not (record.sessionId or record.id) and b'"$' not in line:
+        for number, record in _SHAPE.each(lines, first, found):
+            if number == 1 and not (record.sessionId or record.id) and b'"$' not in lines[0]:
                 found.problem(number, "the log is in an unknown format")
             self._record(record, found)
 

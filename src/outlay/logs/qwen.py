@@ -66,7 +66,7 @@ class Reader:
 
     def read(self, lines: Sequence[Line], first: int, found: Findings) -> None:
         state = self.state
-        for number, _, record in _SHAPE.each(lines, first, found):
+        for number, record in _SHAPE.each(lines, first, found):
             at_ms = milliseconds(record.timestamp)
             state.born_ms = state.born_ms or at_ms
             session = record.sessionId or os.path.basename(self._path).removesuffix(".jsonl")

@@ -1,5 +1,6 @@
 """Takes one log from where its last reading stopped, in bounded memory, and feeds it to its agent's reader."""
 
+import os
 import sqlite3
 import time
 import zlib
@@ -68,7 +69,9 @@ def read_log(file: LogFile, bookmark: Bookmark) -> Iterator[Piece]:
 def _reader(file: LogFile, state: bytes) -> Any:
     """A reader's module has a `State`, and a `Reader(path, state)` with `read`, `read_document` or `read_database`."""
     module = import_module(f"outlay.logs.{file.agent}")
-    return module.Reader(file.path, msgspec.json.decode(state, type=module.State) if state else None)
+    # A reader of text may take a session's name from the path, so that must be text too.
+    path = file.path if file.agent == "opencode" else os.fsencode(file.path).decode(errors="replace")
+    return module.Reader(path, msgspec.json.decode(state, type=module.State) if state else None)
 
 
 def _read_document(file: LogFile, version: int) -> Piece:

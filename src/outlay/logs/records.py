@@ -16,32 +16,34 @@ Instant = Annotated[datetime, msgspec.Meta(tz=True)] | None
 Text = str | None
 NOTHING = msgspec.Raw(b"null")
 
-_HEAD_BYTES = 256
+_HEAD_BYTES, _TAIL_BYTES = 256, 1024
 _HALF_CHARACTER = rb"(?i)\\ud[89a-f][0-9a-f]{2}"
 
 
 class Shape(Generic[Record]):
     """One agent's JSON records."""
 
-    def __init__(self, record: type[Record], telling: Sequence[bytes], idle: bytes = b"\0") -> None:
-        """A record of another shape is a problem only if it holds one of `telling`. A line with `idle` near its
-        start is not decoded: a shortcut for the layout that the agent itself writes, which changes no result."""
-        self._decode = msgspec.json.Decoder(record).decode
-        self._telling = telling
-        self.idle = idle
+    def __init__(
+        self, record: type[Record], telling: Sequence[bytes], idle: bytes = b"\0", unless: bytes = b""
+    ) -> None:
+        """A record of another shape is a problem only if it holds one of `telling`.
 
-    def each(
-        self, lines: Sequence[Line], first: int, found: Findings, thorough: Sequence[object] = ()
-    ) -> Iterator[tuple[int, Line, Record]]:
-        """Number, bytes and record of each line. Idle lines are included whenever `thorough` is not empty."""
-        decode, idle = self._decode, self.idle
+        A line is not decoded if it has `idle` near its start, `unless` that is near its end. This is a shortcut for
+        the layout that the agent itself writes, so such a line must mean nothing when it is decoded either.
+        """
+        self._decode = msgspec.json.Decoder(record).decode
+        self._telling, self._idle, self._unless = telling, idle, unless
+
+    def each(self, lines: Sequence[Line], first: int, found: Findings) -> Iterator[tuple[int, Record]]:
+        """Each record with its line number."""
+        decode, idle, unless = self._decode, self._idle, self._unless
         for number, line in enumerate(lines, first):
-            if line.find(idle, 0, _HEAD_BYTES) < 0 or thorough:
+            if line.find(idle, 0, _HEAD_BYTES) < 0 or (unless and line.find(unless, -_TAIL_BYTES) >= 0):
                 try:
-                    yield number, line, decode(line)
+                    yield number, decode(line)
                 except (ValueError, RecursionError):
                     if (record := self.one(line, number, found)) is not None:
-                        yield number, line, record
+                        yield number, record
 
     def one(self, text: Line, number: int, found: Findings) -> Record | None:
         if not text.strip():

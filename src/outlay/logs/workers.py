@@ -6,7 +6,6 @@ caller's script, and they end when their parent is killed.
 
 import gc
 import os
-import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -39,6 +38,7 @@ def unread_bytes(job: Job) -> int:
 
 
 def _read_in_workers(jobs: Sequence[Job], count: int) -> Iterator[Piece]:
+    import pickle
     from subprocess import PIPE, Popen
 
     # Neighbours are of a size, so that the workers keep in step.
@@ -69,6 +69,7 @@ def _package_folder() -> str:
 
 
 def _serve() -> None:
+    import pickle
     import signal
     from queue import Queue
     from threading import Thread

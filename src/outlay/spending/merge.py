@@ -76,7 +76,7 @@ def _by_strand(
         if (key := _shared(row)) not in groups:
             groups[key] = _strand(row), []
         counts = row.input, row.cache_read, row.cache_write_5m, row.cache_write_1h, row.output, row.searches
-        groups[key][1].append((id, at_ms, *counts, row.incomplete, "", ""))
+        groups[key][1].append((id, at_ms, *counts, +row.incomplete, "", ""))
     return groups.values()
 
 
