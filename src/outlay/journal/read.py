@@ -140,6 +140,11 @@ def _about_the_round(states: Sequence[State]) -> Iterator[Hold | str]:
         here, total = {state.plan.shard for state in states}, plan.shard[1]
         if missing := [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in here]:
             yield Hold(Verdict.INCOMPLETE, f"{count(len(missing), 'shard is', 'shards are')} missing: {some(missing)}.")
+    if unseen := sum(state.unseen_runs for state in states):
+        yield (
+            f"The meter saw no model call in {count(unseen, 'run')}, so that cost is unknown. If the agent uses no"
+            " model, set `uses_model: false`. If it does not read the base URL variables, use `outlay.report_usage`."
+        )
     for state in states:
         if state.changed:
             yield Hold(
@@ -168,11 +173,18 @@ def _about_earlier_rounds(states: Sequence[State], plan: Plan, attempts: Sequenc
                 continue
             rounds, last = count(len(troubles), "earlier round"), troubles[-1]
             fact = f"This same version went wrong in {rounds}: in {last.path}, {last.what}."
-            if explanations or passes[name] < len(plan.cases) * plan.repeats:
+            if explanations or passes[name] < _planned_runs(states, plan, name):
                 yield fact
             else:
                 yield Hold(Verdict.FAILED, f"{fact} Fix the agent, or give the cause with --explain TEXT.", name)
         yield from (f"The cause given with --explain: {text}" for text in explanations)
+
+
+def _planned_runs(states: Sequence[State], plan: Plan, configuration: str) -> int:
+    """A configuration's runs in the shards at hand. They are dealt out in turn, by sorted configuration."""
+    runs, shards = len(plan.cases) * plan.repeats, [state.plan.shard or (1, 1) for state in states]
+    first = sorted(plan.configurations).index(configuration) * runs
+    return sum(len(range((index - 1 - first) % total, runs, total)) for index, total in shards)
 
 
 def _about_reruns(attempts: Sequence[Attempt]) -> Iterator[str]:

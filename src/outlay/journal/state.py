@@ -61,6 +61,8 @@ class State:
         """The judge's calls included."""
         self.unknown: Counter[str] = Counter()
         """Calls or runs of unknown cost, by model. Calls in flight are not among them."""
+        self.unseen_runs = 0
+        """Runs that gave an output with no call that anyone saw."""
         self._tabs: dict[int, _Tab] = {}
         self._now = 0.0
 
@@ -151,6 +153,7 @@ class State:
         for call in tab.in_flight.values():
             self._charge(tab, (), True, call.at, call.model, call.judge)
         if self._may_have_spent_unseen(tab, ended):
+            self.unseen_runs += not tab.spends and not ended.stop_reason
             self._charge(tab, (), True, started.at)
         attempt = Attempt(
             started.configuration,

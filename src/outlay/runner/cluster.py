@@ -28,6 +28,8 @@ CLOSE_SECONDS = 10
 def connect(address: str, new: Draft) -> Iterator[Callable[[Station], Lane]]:
     """Join the cluster, unless the caller has already, and leave it afterwards."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":  # read when Ray is imported; despite its name, it gives the node a loopback address anywhere
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ModuleNotFoundError:
@@ -61,7 +63,7 @@ def connect(address: str, new: Draft) -> Iterator[Callable[[Station], Lane]]:
 def _join(address: str) -> None:
     import ray
 
-    own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+    own = {"include_dashboard": False} if address == "local" else {}
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)  # type: ignore[arg-type]
     except (ConnectionError, ValueError, RuntimeError) as error:

@@ -2,13 +2,14 @@
 
 import asyncio
 import errno
+import math
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
@@ -23,6 +24,7 @@ MAX_OUTPUT_BYTES = 16 << 20
 MAX_WRITTEN_BYTES = 256 << 20
 """A program that prints more than this in one run is ended before it fills the disk."""
 
+_WATCH_SECONDS = 0.1
 _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 if sys.platform == "win32":
     _OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
@@ -65,6 +67,7 @@ class Processes:
 
     def __init__(self) -> None:
         self._living: dict[asyncio.subprocess.Process, Sequence[Capture]] = {}
+        self._limits: set[asyncio.Timeout] = set()
 
     async def __aenter__(self) -> Self:
         self._guard = subprocess.Popen(
@@ -75,13 +78,23 @@ class Processes:
             bufsize=0,
             **_OWN_GROUP,
         )
-        self._watcher = asyncio.create_task(self._end_floods())
+        self._watch(math.inf)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._watcher.cancel()
         await asyncio.gather(*map(self.end, list(self._living)))
         self._guard.communicate()
+
+    @asynccontextmanager
+    async def time_limit(self, seconds: float) -> AsyncIterator[None]:
+        """As `asyncio.timeout`, less any time that the runner itself stood still, as when it loads the meter."""
+        async with asyncio.timeout(seconds) as limit:
+            self._limits.add(limit)
+            try:
+                yield
+            finally:
+                self._limits.remove(limit)
 
     async def run(
         self, command: Command, folder: Path, environment: Mapping[str, str], timeout_seconds: float, stdin: bytes = b""
@@ -93,7 +106,7 @@ class Processes:
             status = None
             try:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(timeout_seconds):
+                    async with self.time_limit(timeout_seconds):
                         assert process.stdin
                         process.stdin.write(stdin)
                         process.stdin.close()
@@ -140,13 +153,17 @@ class Processes:
         with suppress(BrokenPipeError):
             self._guard.stdin.write(line.encode())
 
-    async def _end_floods(self) -> None:
-        while True:
-            await asyncio.sleep(0.25)
-            for process, captures in self._living.items():
-                if process.returncode is None and any(each.size() > MAX_WRITTEN_BYTES for each in captures):
-                    guard.kill_tree(process.pid)
-                    captures[-1].file.write(f"\nended for printing over {MAX_WRITTEN_BYTES >> 20} MiB\n".encode())
+    def _watch(self, due: float) -> None:
+        loop = asyncio.get_running_loop()
+        if (stall := loop.time() - due) > _WATCH_SECONDS:
+            for limit in self._limits:
+                if not limit.expired():
+                    limit.reschedule((limit.when() or 0) + stall)
+        for process, captures in self._living.items():
+            if process.returncode is None and any(each.size() > MAX_WRITTEN_BYTES for each in captures):
+                guard.kill_tree(process.pid)
+                captures[-1].file.write(f"\nended for printing over {MAX_WRITTEN_BYTES >> 20} MiB\n".encode())
+        self._watcher = loop.call_later(_WATCH_SECONDS, self._watch, loop.time() + _WATCH_SECONDS)
 
 
 def find_program(name: str, folder: Path, environment: Mapping[str, str]) -> str:

@@ -66,7 +66,7 @@ class PythonWorker:
         assert process and process.stdin and process.stdout
         process.stdin.write(request + b"\n")
         try:
-            async with asyncio.timeout(timeout_seconds):
+            async with self._processes.time_limit(timeout_seconds):
                 line = await process.stdout.readline()
                 if not line.endswith(b"\n"):
                     status, stderr = await process.wait(), await self._end()

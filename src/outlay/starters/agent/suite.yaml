@@ -6,6 +6,6 @@ concurrency: 4
 configurations:
   mine:
     python: agent:answer        # or, in any language: command: [node, agent.js]
-    # Calls to OpenAI, Anthropic and Gemini are metered as they are. With this line removed,
-    # a run whose calls the meter never saw has an unknown cost and not a zero one.
-    uses_model: false
+    # Calls to OpenAI, Anthropic and Gemini are metered with no change to the agent.
+    # A run with no such call has an unknown cost, unless you say that it is free:
+    # uses_model: false

@@ -1,0 +1,66 @@
+"""The runner's own overhead: an agent that does nothing, with the journal on. The peer saves nothing."""
+
+import json
+import shutil
+from collections.abc import Iterator
+
+from benchmarks.harness import OUTLAY, Bench, Row
+
+RUNS = {"small": (80,), "usual": (80, 2000), "large": (20_000, 100_000)}
+REPEATS = 5
+PEER_MOST = 20_000
+
+AGENT = "def answer(task):\n    return {'echo': task['n']}\n"
+
+# Its default is no limit on concurrency. An async task and no progress bar are its quickest settings.
+PEER = """
+import json, sys
+from pydantic_evals import Case, Dataset
+from pydantic_evals.evaluators import EqualsExpected
+
+async def answer(task):
+    return {"echo": task["n"]}
+
+rows = [json.loads(line) for line in open(sys.argv[1])]
+cases = [Case(name=row["id"], inputs=row["input"], expected_output={"echo": row["input"]["n"]}) for row in rows]
+dataset = Dataset(name="no-op", cases=cases, evaluators=[EqualsExpected()])
+report = dataset.evaluate_sync(answer, repeat=int(sys.argv[2]), progress=False)
+assert len(report.cases) == len(rows) * int(sys.argv[2]) and report.averages().assertions == 1
+"""
+
+
+def write_suite(bench: Bench, runs: int, concurrency: int = 4) -> None:
+    folder = bench.folder / "suite"
+    folder.mkdir(exist_ok=True)
+    cases = (
+        {"id": f"case-{n}", "input": {"n": n}, "goal_state": {"echo": {"mode": "equals", "value": n}}}
+        for n in range(runs // REPEATS)
+    )
+    (folder / "cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
+    (folder / "agent.py").write_text(AGENT)
+    (folder / "suite.yaml").write_text(
+        f"cases: cases.jsonl\nrepeats: {REPEATS}\nconcurrency: {concurrency}\n"
+        "configurations: {no-op: {python: 'agent:answer', uses_model: false}}\n"
+    )
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    from outlay.runner.run import run
+
+    suite, python = bench.folder / "suite/suite.yaml", bench.peers / "bin/python"
+
+    def forget() -> None:
+        shutil.rmtree(suite.parent / ".outlay", ignore_errors=True)
+
+    for runs in RUNS[bench.size]:
+        write_suite(bench, runs)
+        peer = None
+        if runs <= PEER_MOST and any(bench.peers.glob("lib/*/site-packages/pydantic_evals")):
+            peer = bench.command(python, "-c", PEER, "suite/cases.jsonl", REPEATS)
+        command = bench.command(OUTLAY, "run", suite, before=forget)
+        api = bench.call(lambda: run(suite), before=forget)
+        yield Row("run", f"{runs:,} no-op runs", command, api, "pydantic-evals" if peer else "", peer)
+        if runs == RUNS[bench.size][-1]:
+            again = bench.command(OUTLAY, "run", suite)
+            yield Row("run, projecting from earlier rounds", f"{runs:,} no-op runs", again)
+    forget()

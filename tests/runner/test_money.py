@@ -1,0 +1,92 @@
+"""Projections, the cap and --fail-fast."""
+
+from decimal import Decimal
+
+import pytest
+
+from outlay.core.errors import OutlayError
+from outlay.runner.projection import budget_suite
+from outlay.runner.run import run
+from tests.mock_vendor import Reply
+from tests.runner.rig import PYTHON, WRONG, case, endings
+
+
+def test_the_cap_stops_new_calls_and_the_run_that_it_cut_is_not_judged(suite, vendor):
+    path = suite(case("a", calls=2), repeats=4, concurrency=1)
+    capped = run(path, out="round", max_cost="0.003")
+
+    assert len(vendor.bills) == 3
+    assert sorted(endings(capped)["a"]) == ["max_cost", "passed"]  # though the agent ignored the refusal
+    assert capped.verdict == "incomplete"
+    assert run(path, resume="round", max_cost="0.003").round.attempts == capped.round.attempts
+    resumed = run(path, resume="round")
+    assert resumed.verdict == "released"
+    assert resumed.configurations[0].spend.tokens == vendor.tokens
+
+
+def test_the_overshoot_is_stated_and_kept_to_the_calls_in_flight(cli, suite, vendor):
+    vendor.script = lambda request: Reply(delay=0.02)
+    done = cli("run", suite(case("a", calls=3), repeats=20, concurrency=4), "--max-cost", "$0.012", status=3)
+
+    assert 10 <= len(vendor.bills) <= 10 + 3
+    assert "overshoot" in done.stderr
+
+
+def test_an_unknown_cost_counts_against_the_cap(suite, vendor):
+    vendor.script = lambda request: Reply(usage=False)
+    run(suite(case("a", calls=1), repeats=20, concurrency=1), max_cost="0.40")
+    unseen = run(suite(case("a"), repeats=20, concurrency=1), max_cost="2.50")
+
+    assert len(vendor.bills) == 3  # 100,000 in and 16,000 out is $0.147
+    assert len(unseen.round.attempts) == 3
+
+
+@pytest.mark.parametrize("agent", [PYTHON, PYTHON | {"model": "home-made"}])
+def test_a_cap_refuses_an_unpriced_model_before_any_call_is_made(suite, vendor, agent):
+    with pytest.raises(OutlayError, match="'home-made' has no price"):
+        run(suite(case("a", "call('home-made')"), agent=agent), max_cost=5)
+
+    assert not vendor.requests
+
+
+@pytest.mark.parametrize("cap", ["0", "-1", "nan", "inf", "1,50", "1e-999999"])
+def test_a_cap_must_be_an_amount(suite, cap):
+    with pytest.raises(OutlayError, match="--max-cost"):
+        run(suite(case("a")), max_cost=cap)
+
+
+def test_retries_cut_short_by_the_cap_exit_3(suite, vendor):
+    assert run(suite(case("a", WRONG, calls=1), max_attempts=3), max_cost="0.001").exit_status == 3
+
+
+def test_fail_fast_tries_the_likeliest_failure_for_the_money_first(suite, vendor):
+    cases = [case("dear", WRONG, calls=4), case("cheap", WRONG, calls=1), *(case(f"g{n}", calls=1) for n in range(6))]
+    path = suite(*cases, concurrency=1)
+    assert len(run(path).round.attempts) == 16
+
+    report = run(path, fail_fast=True)
+    assert (endings(report), report.verdict) == ({"cheap": ["failed"]}, "failed")
+
+
+def test_the_next_round_is_projected_before_it_starts(cli, suite, vendor):
+    path = suite(case("a", calls=1), case("b", calls=1))
+    assert budget_suite(path).cost is None
+    run(path)
+
+    assert budget_suite(path, repeats=10).cost.expected == Decimal("0.024")
+    assert "Projected for the whole plan: $0.0048" in cli("run", path).stderr
+
+
+def test_a_pilot_runs_a_sample_only_when_there_is_no_history_of_this_model(suite, vendor):
+    cases = [case(f"c{n}", calls=1) for n in range(20)]
+    path = suite(*cases, repeats=5, env={"MODEL": "one"})
+    budgets = [budget_suite(path, pilot=True) for _ in range(2)]
+
+    assert [budget.cost.expected for budget in budgets] == [Decimal("0.12")] * 2
+    assert len({request.body["who"][0] for request in vendor.requests}) == len(vendor.bills) == 10
+
+    path = suite(*cases, repeats=5, env={"MODEL": "two"})
+    stale = budget_suite(path)
+    assert stale.cost is None
+    assert any("model of a has changed" in note for note in stale.notes)
+    assert budget_suite(path, pilot=True).history_runs == 10

@@ -1,0 +1,45 @@
+"""A round is a CI artifact, so no key may be anywhere in it."""
+
+import pytest
+
+from outlay.runner.run import run
+from tests.runner.rig import COMMAND, PYTHON, case, saved_text
+
+LEAK = """
+names = ("SERVICE_API_KEY", "INNOCENT", "DATABASE_URL", "CALLERS_TOKEN")
+keys = [os.environ[name] for name in names] + [open("../key").read(), open(".env").read()]
+call(key=keys[-2])
+print(keys, file=sys.stderr)
+from outlay.tools.channel import *
+report_block(Block("rule", "tool", str(keys)))
+if run == 1: raise ValueError(keys)
+output = {"flags": keys, keys[0]: keys[0][:25]}
+"""
+
+
+@pytest.mark.parametrize("agent", [PYTHON, COMMAND], ids=["python", "command"])
+def test_no_canary_reaches_the_round_the_index_or_the_report(cli, suite, vendor, write, monkeypatch, agent, home):
+    write("key", "CANARY-only-seen-in-a-header")
+    write("suite/.env", "export OTHER_SECRET='CANARY-in-dotenv'\n")
+    monkeypatch.setenv("CALLERS_TOKEN", "CANARY-of-the-caller")
+    env = {
+        "SERVICE_API_KEY": 'CANARY-named-and-long-enough-to-be-cut-"quoted',
+        "INNOCENT": "sk-CANARY-by-shape",
+        "DATABASE_URL": "postgres://app:CANARY-in-a-url@127.0.0.1/app",
+        "UNPRINTED": "CANARY plain",
+        "MODEL": "gpt-5.4-mini",
+    }
+    done = cli("run", suite(case("a", LEAK), agent=agent | {"env": env}), "--json", status=1)
+
+    saved = saved_text(home / "suite/.outlay")
+    assert "CANARY" not in saved + done.stdout + done.stderr
+    assert "<redacted>" in saved
+    assert '"MODEL": "gpt-5.4-mini"' in saved
+
+
+def test_an_output_is_scored_before_it_is_redacted(suite, monkeypatch):
+    monkeypatch.setenv("DEMO_PASSWORD", "hunter22")
+    goal = {"$": {"mode": "equals", "value": "hunter22"}}
+    report = run(suite(case("a", "output = os.environ['DEMO_PASSWORD']", goal_state=goal)))
+
+    assert (report.verdict, report.round.attempts[0].output) == ("released", "<redacted>")

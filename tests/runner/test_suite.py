@@ -1,0 +1,91 @@
+"""Suites as people type them, the starter, and what is shown while a round runs."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from outlay.core.errors import OutlayError
+from outlay.runner.run import run
+from outlay.runner.suite import load_suite
+from outlay.starters.install import init
+from tests.runner.rig import WRONG, case
+
+CASES = "cases: [{id: a, goal_state: {x: {mode: equals, value: 1}}}]\n"
+AGENT = "configurations: {mine: {python: 'agent:answer'}}\n"
+
+
+def test_a_suite_has_defaults_and_takes_values_as_typed(write, monkeypatch):
+    monkeypatch.setenv("SET", "given")
+    text = "timeout: 2m\r\nrecall_floor: 70%\r\nenv:\r\n  A: 1.10\r\n  B: no\r\n  C: ${SET}-${UNSET:-x}-$${SET}\r\n"
+    suite = load_suite(write("suite.yaml", "\ufeff" + CASES + AGENT + text))
+
+    assert (suite.plan.repeats, suite.timeout_seconds, suite.plan.recall_floor) == (5, 120, 0.7)
+    assert suite.configurations["mine"].env == {"A": "1.10", "B": "no", "C": "given-x-${SET}"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CASES + AGENT + "repeat: 3", "suite.yaml:3: unknown key 'repeat' in a suite; did you mean repeats?"),
+        (CASES + AGENT + "repeats: 0", "suite.yaml:3: repeats is 0"),
+        (CASES + AGENT + "repeats: 1000000000", "repeats"),
+        (CASES + AGENT + "repeats: 2\nmax_attempts: 2", "both"),
+        (CASES + AGENT + "timeout: 0", "timeout is 0"),
+        (CASES + AGENT + "concurrency: 5000", "limit"),
+        (CASES + AGENT + "env: {A: '${UNSET}'}", "UNSET is not set"),
+        (CASES + AGENT + "files: [nowhere]", "matches nothing"),
+        (CASES + AGENT + "env: {OPENAI_BASE_URL: localhost}", "OPENAI_BASE_URL"),
+        (CASES, "no `configurations`"),
+        (CASES + "configurations: {a: {python: agent.answer}}", "module:function"),
+        (CASES + "configurations: {a: {python: 'a:b', command: x}}", "one of"),
+        (CASES + "configurations: {a: {command: []}}", "empty"),
+        (AGENT + "cases: nowhere/", "suite.yaml:2: there is no 'nowhere/'"),
+        (AGENT + "cases: [{id: a, input: 1}]", "nothing grades a"),
+        (AGENT + "cases: [{id: a, goal_state: {x: {mode: judge, rubric: r}}}]", "needs a judge"),
+        ("", "mapping"),
+    ],
+)
+def test_a_mistake_in_a_suite_is_named_before_anything_runs(write, text, message, home):
+    with pytest.raises(OutlayError) as refusal:
+        run(write("suite.yaml", text), out="round")
+
+    assert message in str(refusal.value)
+    assert not (home / "round").exists()
+
+
+def test_the_starter_is_released_as_it_comes(cli):
+    init("agent", ".")
+
+    assert cli.json("run")["runs"]["passed"] == 10
+
+
+def test_a_log_gets_plain_lines_in_which_an_agents_text_is_inert(cli, suite):
+    path = suite(case("bad", WRONG), case("loud", "raise ValueError('\\x1b[2J\\n::error::forged')"), repeats=1)
+    log = cli("run", path, status=1).stderr
+
+    assert "failed: bad #1: flags\n" in log
+    assert "2/2 runs, 1 failed, 1 unjudged" in log
+    assert "\x1b" not in log and "\n::error::" not in log
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_the_grid_the_spend_and_the_time_left(cli, suite, vendor, write):
+    wait = "while not os.path.exists('../seen'): time.sleep(0.01)"
+    path = suite(case("[bold]first", calls=1), case("second", wait), repeats=1)
+    screen, terminal = os.openpty()
+    process = subprocess.Popen(
+        cli.argv("run", path), stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"NO_COLOR": "1"}
+    )
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError), open(screen, "rb", buffering=0) as reader:
+        while more := reader.read(9999):
+            shown += more
+            if b" left" in shown:
+                write("seen", "")
+
+    assert process.wait() == 0
+    assert all(text in shown.decode() for text in ("[bold]first", "✓", "▸", "spent $0.0012"))

@@ -1,0 +1,162 @@
+"""A round is of one version, and a version that failed is not released by trying again."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from outlay.core.errors import OutlayError
+from outlay.release.gate import gate
+from outlay.runner.draft import draft
+from outlay.runner.run import run
+from outlay.runner.suite import load_suite
+from tests.runner.rig import AGENT, PYTHON, WRONG, case, endings
+
+
+def once(do):
+    """A case that goes wrong only the first time that it is ever run."""
+    return case("a", f"if not os.path.exists('../seen'):\n    open('../seen', 'w').close()\n    {do}")
+
+
+def fingerprint(path):
+    return draft(load_suite(path)).plan.fingerprint
+
+
+@pytest.mark.parametrize("trouble", [WRONG, "1 / 0"])
+def test_a_clean_round_after_a_bad_one_fails_until_it_is_explained(suite, trouble):
+    path = suite(once(trouble), repeats=1)
+    run(path, out="first")
+    shutil.rmtree("first")
+
+    again = run(path, out="again")
+    shutil.copytree("again", "artifact")
+    explained = run(path, explain="the staging database was down")
+
+    assert endings(again) == {"a": ["passed"]}
+    assert again.verdict == gate("artifact").verdict == "failed"
+    assert "run 1 of a" in again.configurations[0].reasons[0]
+    assert explained.verdict == "released"
+    assert any("the staging database was down" in note for note in gate(explained.round.source).round.notes)
+
+
+def test_a_fix_clears_an_earlier_failure_and_fewer_repeats_do_not(suite, write):
+    run(suite(once(WRONG), concurrency=1))
+    assert run(suite(once(WRONG), repeats=1, timeout=99)).verdict == "failed"
+
+    write("suite/agent.py", AGENT + "# fixed\n")
+    assert run(suite(once(WRONG))).verdict == "released"
+
+
+def test_going_over_the_cap_on_blocks_counts_against_later_rounds(suite):
+    path = suite(
+        once("from outlay.tools.channel import *; report_block(Block('r', 't', 'why'))"), repeats=1, max_blocks=0
+    )
+
+    assert [run(path).verdict for _ in range(2)] == ["failed", "failed"]
+
+
+def test_resuming_an_old_round_is_no_way_round_a_later_failure(suite, vendor, write):
+    path = suite(case("a", f"if os.path.exists('../bad'): {WRONG}", calls=1), concurrency=1)
+    run(path, out="old", max_cost="0.001")
+    bad = write("bad", "")
+    run(path)
+    bad.unlink()
+
+    assert run(path, resume="old").verdict == "failed"
+
+
+def test_what_outlay_or_a_round_writes_beside_the_suite_is_no_new_version(cli, suite, home):
+    path = suite(case("a", "open('trace.txt', 'a').write('x')"), repeats=1)
+    before = fingerprint(path)
+    with open("suite/stdout.txt", "w") as stdout:
+        subprocess.run(cli.argv("run", path, "--out", "suite/round", "-q"), stdout=stdout, check=True)
+    cli("gate", "suite/round", "-o", "suite/report.md")
+
+    assert run(path).verdict == "released"
+    assert fingerprint(path) == before
+
+
+def test_ignored_and_generated_files_are_no_part_of_the_fingerprint(suite, write, home):
+    path = suite(case("a"))
+    subprocess.run(["git", "init", "-q", home], check=True)
+    write(".gitignore", "*.tmp\nbuild/\n")
+    before = fingerprint(path)
+    for name in ("a.tmp", "build/x", "__pycache__/a.pyc", "node_modules/x.js", "env/pyvenv.cfg", "env/lib/x.py"):
+        write(f"suite/{name}", "x")
+    assert fingerprint(path) == before
+
+    write("suite/prompts/system.md", "Be brief.")
+    assert fingerprint(path) != before
+
+
+def test_a_suite_in_a_folder_that_git_ignores_still_has_its_files_fingerprinted(suite, write, home):
+    subprocess.run(["git", "init", "-q", home], check=True)
+    write("suite/prompt.md", "Be brief.")
+    for rule in ("*", "suite/"):
+        write(".gitignore", rule)
+        assert set(draft(load_suite(suite(case("a")))).plan.files) == {"agent.py", "prompt.md"}
+
+
+def test_listed_files_stand_in_for_the_folder(suite, write):
+    write("lib/tool.py", "x"), write("suite/notes.md", "x"), write("suite/prompts/a.md", "x")
+    files = draft(load_suite(suite(case("a"), files=["../lib", "prompts/*.md"]))).plan.files
+
+    assert set(files) == {"agent.py", "../lib/tool.py", "prompts/a.md"}
+
+
+def test_each_part_of_a_version_changes_the_fingerprint_but_a_rotated_key_does_not(suite, monkeypatch):
+    monkeypatch.setenv("CI_KEY", "first-key-1234")
+    variants = [
+        {"cases": [case("a")]},
+        {"cases": [case("a", "pass")]},
+        {"cases": [case("a", goal_state={"flags": {"mode": "equals", "value": 1}})]},
+        {"cases": [case("a")], "agent": PYTHON | {"env": {"TEMPERATURE": 1}}},
+        {"cases": [case("a")], "agent": PYTHON | {"env": {"TEMPERATURE": 0}}},
+        {"cases": [case("a")], "env": {"API_KEY": "${CI_KEY}"}},
+    ]
+    prints = [fingerprint(suite(**variant)) for variant in variants]
+    monkeypatch.setenv("CI_KEY", "second-key-5678")
+
+    assert len(set(prints)) == len(variants)
+    assert fingerprint(suite(**variants[-1])) == prints[-1]
+
+
+def test_resume_refuses_a_changed_agent_or_changed_repeats(cli, suite, write):
+    run(suite(case("a")), out="round")
+    with pytest.raises(OutlayError, match="repeats"):
+        run(suite(case("a"), repeats=1), resume="round")
+
+    write("suite/agent.py", AGENT + "# changed\n")
+    message = cli.refusal("run", suite(case("a")), "--resume", "round")
+    assert "fingerprint" in message and "agent.py" in message
+
+
+def test_an_edit_during_a_round_keeps_it_from_release(suite, write):
+    write("suite/prompt.md", "one")
+    report = run(suite(case("a", "open('prompt.md', 'w').write('two')")))
+
+    assert report.verdict == "incomplete"
+    assert "prompt.md" in report.configurations[0].reasons[0]
+
+
+def test_an_edit_within_the_same_second_does_not_run_as_the_old_version(suite, home):
+    path, agent, second = suite(case("a"), repeats=1), home / "suite/agent.py", int(time.time()) + 1
+    os.utime(agent, (second, second))
+    run(path)
+    agent.write_text(AGENT.replace("right", "wrong"))
+    os.utime(agent, (second, second))
+
+    assert endings(run(path)) == {"a": ["failed"]}
+
+
+def test_a_round_is_never_written_over(suite, write):
+    path = suite(case("a"))
+    run(path, out="round")
+    write("notes/todo.txt", "x")
+
+    with pytest.raises(OutlayError, match="--resume"):
+        run(path, out="round")
+    with pytest.raises(OutlayError, match="not empty"):
+        run(path, out="notes")
