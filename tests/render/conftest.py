@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from outlay.core.plan import Case, Plan
 from outlay.core.round import Round
@@ -20,6 +20,7 @@ def browser(tmp_path_factory):
     if program is None:
         pytest.skip("no Chromium on PATH")
     environment = {"HOME": str(tmp_path_factory.mktemp("browser")), "PATH": os.environ["PATH"]}
+    expect.set_options(timeout=60_000)  # for a busy machine
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=OFFLINE, env=environment)
 

@@ -136,8 +136,8 @@
     return make("section", "attempt",
       ordinal && make("h3", "", `Attempt ${ordinal} `, make("span", `pill ${outcome}`, outcome)),
       make("p", "facts", facts.map((fact) => make("span", "", fact))),
-      (stop || error) && make("div", "problem", stop && make("strong", "", stop), error && make("pre", "", error)),
-      blocks.map((block) => make("div", "problem", make("strong", "", "Safety gate: "), block)),
+      (stop || error) && make("div", `problem ${outcome}`, stop && make("strong", "", stop), error && make("pre", "", error)),
+      blocks.map((block) => make("div", "problem unjudged", make("strong", "", "Safety gate: "), block)),
       !hasOutput && make("p", "facts", "No output was recorded."),
       fields.map((field) => fieldView(field, item)),
     );
@@ -149,7 +149,7 @@
     const wanted = (goal?.wanted ?? []).map((text) => (missing.includes(text) ? [text, "missing"] : text));
     const sign = make("span", "sign", mark);
     Object.assign(sign, { role: "img", ariaLabel: state });
-    const rule = goal?.rule ?? (passed === undefined ? "not graded" : "");
+    const rule = goal?.rule ?? (item.goal && passed === undefined ? "not graded" : "");
     return make("div", `field ${state}`,
       make("h3", "", sign, make("code", "", name === "$" ? "output" : name), make("span", "dim", rule)),
       make("div", "sides", wanted.length && side("Goal state", wanted), found && side(wanted.length && "Output", found)),
