@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 DEV := .venv/$(BIN)
+PROGRAMS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5 \
+	openai@6.49.0
+# Where the system allows it, other people's programs are tested with no network but loopback.
+OFFLINE = $(shell unshare -rn ip link set lo up 2>/dev/null && echo "unshare -rn sh -c 'ip link set lo up && exec \"\$$@\"' -")
 
 .PHONY: demo test test-ray test-programs bench peers
 
@@ -15,7 +19,16 @@ test: .venv/installed
 	$(DEV)/pytest -q -n auto
 
 test-ray: .venv/installed-ray
-	$(DEV)/pytest -q -m ray
+	$(OFFLINE) $(DEV)/pytest -q -m ray
+
+test-programs: .venv/installed
+	npm install --prefix .programs --no-audit --no-fund $(PROGRAMS)
+	$(OFFLINE) env OUTLAY_TEST_PROGRAMS="$(CURDIR)/.programs" $(DEV)/pytest -q -m programs tests/coding
+
+peers: .venv/installed
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/$(BIN)/python -m pip install -q aiburn pydantic-evals
+	npm install --prefix .venv-peers --no-audit --no-fund @ccusage/ccusage-linux-x64
 
 bench: .venv/installed
 	$(DEV)/python -m benchmarks $(ARGS)

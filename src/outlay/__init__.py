@@ -16,7 +16,15 @@ if TYPE_CHECKING:
     from outlay.core.round import Round as Round
     from outlay.core.round import Verdict as Verdict
     from outlay.core.tokens import Tokens as Tokens
+    from outlay.estimate.aside import set_aside as set_aside
+    from outlay.estimate.backlog import forecast_backlog as forecast_backlog
+    from outlay.estimate.backtest import backtest as backtest
     from outlay.estimate.capture import capture as capture
+    from outlay.estimate.forecast import forecast as forecast
+    from outlay.estimate.history import history as history
+    from outlay.estimate.record import record as record
+    from outlay.estimate.recount import recount as recount
+    from outlay.estimate.velocity import velocity as velocity
     from outlay.pricing.quote import prices as prices
     from outlay.pricing.update import update_prices as update_prices
     from outlay.release.accounts import summarize_round as summarize_round
@@ -52,7 +60,15 @@ _PUBLIC = {
     "core.request": ["Request"],
     "core.round": ["Attempt", "Outcome", "Round", "Verdict"],
     "core.tokens": ["Tokens"],
+    "estimate.aside": ["set_aside"],
+    "estimate.backlog": ["forecast_backlog"],
+    "estimate.backtest": ["backtest"],
     "estimate.capture": ["capture"],
+    "estimate.forecast": ["forecast"],
+    "estimate.history": ["history"],
+    "estimate.record": ["record"],
+    "estimate.recount": ["recount"],
+    "estimate.velocity": ["velocity"],
     "pricing.quote": ["prices"],
     "pricing.update": ["update_prices"],
     "release.accounts": ["summarize_round"],

@@ -43,3 +43,10 @@ def test_a_small_amount_never_reads_as_free(amount, text):
 
 def test_a_share_is_never_rounded_to_all_or_nothing():
     assert [figures.percent(share) for share in (0, 0.0001, 0.9999, 1)] == ["0%", "<1%", "99%", "100%"]
+
+
+def test_markdown_fits_a_pull_request_comment_and_keeps_its_caveats():
+    text = to_markdown([Span("RELEASED", "good"), Table(["Case"], [["x" * 100]] * 5000), Bullets(["a caveat"])])
+
+    assert len(text) < 65_536
+    assert text.startswith("**RELEASED**") and "more rows; `--json` has them all.\n\n- a caveat" in text

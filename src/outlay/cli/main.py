@@ -1,6 +1,7 @@
 """Finds the command, imports only its module, and is the one place where errors become exit codes."""
 
 import argparse
+import gc
 import os
 import sys
 from importlib import import_module
@@ -52,6 +53,7 @@ def parser_for(command: str) -> Parser:
 
 
 def main(argv: list[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # commands build many records and few cycles, so frequent collections only cost time
     try:
         status = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()

@@ -1,9 +1,9 @@
 """Whole text files."""
 
 import os
-from pathlib import Path
 
 from outlay.core.errors import OutlayError
+from outlay.files.draft import replacing
 
 StrPath = str | os.PathLike[str]
 
@@ -23,20 +23,5 @@ def read_text(path: StrPath, max_bytes: int) -> str:
 
 def write_whole(path: StrPath, content: bytes) -> None:
     """Replace a file in one step, so that a kill or a full disk leaves the old one."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
-        Path(path).write_bytes(content)
-        return
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                os.chmod(draft, target.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(content)

@@ -3,8 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from outlay.render.document import Bullets, Document, Heading, Span, Table, as_span
+from outlay.core.words import count
+from outlay.render.document import Bullets, Document, Heading, Part, Span, Table, as_span
 from outlay.render.terminal import inert
+
+MAX_CHARACTERS = 60_000
+"""GitHub refuses a comment of more than 65,536."""
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )|(?<=^\d\d)[.)](?= )")
 # GitHub links mentions, issue numbers and addresses even when they are escaped; a word joiner stops it.
@@ -16,18 +20,32 @@ def escape(text: str) -> str:
 
 
 def to_markdown(document: Document) -> str:
-    blocks = []
-    for part in document:
-        match part:
-            case Heading(text):
-                blocks.append(f"### {escape(text)}")
-            case Span():
-                blocks.append(_inline(part))
-            case Bullets(items):
-                blocks.append("\n".join(f"- {escape(item)}" for item in items))
-            case Table():
-                blocks.append(_table(part))
+    """The longest tables and lists are cut until the whole fits a comment, so the verdict and caveats survive."""
+    shown = {at: len(_rows(part)) for at, part in enumerate(document)}
+    blocks = [_block(part, shown[at]) for at, part in enumerate(document)]
+    while sum(map(len, blocks)) > MAX_CHARACTERS and any(shown.values()):
+        longest = max((at for at in shown if shown[at]), key=lambda at: len(blocks[at]))
+        shown[longest] //= 2
+        blocks[longest] = _block(document[longest], shown[longest])
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _rows(part: Part) -> Sequence[object]:
+    return part.rows if isinstance(part, Table) else part.items if isinstance(part, Bullets) else ()
+
+
+def _block(part: Part, most_rows: int) -> str:
+    match part:
+        case Heading(text):
+            return f"### {escape(text)}"
+        case Span(text, tone):
+            return _inline(Span(text, "strong" if tone in ("good", "warn") else tone))
+        case Bullets(items):
+            block = "\n".join(f"- {escape(item)}" for item in items[:most_rows])
+        case Table():
+            block = _table(part._replace(rows=part.rows[:most_rows]))
+    cut = len(_rows(part)) - most_rows
+    return f"{block}\n\n{count(cut, 'more row')}; `--json` has them all." if cut else block
 
 
 def _inline(cell: str | Span) -> str:
