@@ -24,7 +24,7 @@ def test_each_help_has_an_example_and_explains_every_flag(command, monkeypatch):
 
 def test_every_command_has_a_documented_function():
     assert set(COMMANDS) - set(outlay.__all__) == {"completion"}
-    assert all(getattr(outlay, name).__doc__ for name in outlay.__all__)
+    assert [name for name in outlay.__all__ if not getattr(outlay, name).__doc__] == []
 
 
 def test_help_imports_nothing_heavy():

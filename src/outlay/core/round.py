@@ -15,12 +15,16 @@ CUT_OFF = frozenset({"unstarted", "interrupted", "max_cost", "worker_lost"})
 
 
 class Outcome(StrEnum):
+    """Of a run. A wrong output is failed; a crash, a time-out or a missing verdict is unjudged."""
+
     PASSED = "passed"
     FAILED = "failed"
     UNJUDGED = "unjudged"
 
 
 class Verdict(StrEnum):
+    """Of a round."""
+
     RELEASED = "released"
     FAILED = "failed"
     INCOMPLETE = "incomplete"
