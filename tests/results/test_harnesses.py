@@ -158,6 +158,20 @@ def test_promptfoo_tests_that_share_a_description_stay_apart(edited):
     assert counts(judged(edited("promptfoo/output.json", alike))) == {f"ticket id={k}": v for k, v in USUAL.items()}
 
 
+def test_promptfoo_tests_from_a_csv_file_are_not_known_by_their_row_number(edited):
+    def numbered(file):
+        for test in (*file["config"]["tests"], *(row["testCase"] for row in file["results"]["results"])):
+            test["description"] = f"Row #{test['description'][-1]}"
+
+    assert list(counts(judged(edited("promptfoo/output.json", numbered)))) == [f"id={case}" for case in USUAL]
+
+
+def test_each_item_of_a_promptfoo_list_is_a_planned_case(edited):
+    path = edited("promptfoo/output.json", lambda file: file["config"]["tests"].append({"vars": {"id": ["x", "y"]}}))
+
+    assert counts(judged(path)) == USUAL | {"id=x": (0, 0, 3), "id=y": (0, 0, 3)}
+
+
 def test_a_promptfoo_provider_with_no_rows_is_still_planned(edited):
     path = edited(
         "promptfoo/output.json", lambda file: file["results"]["prompts"].append(file["results"]["prompts"][0])

@@ -1,6 +1,7 @@
 """promptfoo's `--output results.json`. Each prompt and provider is a configuration, and each test a case."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ from outlay.results.spend import Pricer
 
 WHAT = "promptfoo's results"
 _ASSERTION_FAILED, _ERROR = 1, 2
+_ROW_NUMBER = re.compile(r"Row #\d+")
+"""What promptfoo calls a test from a CSV file. It names another test once a row is inserted."""
 
 
 class _Details(Struct, rename="camel"):
@@ -169,10 +172,9 @@ def _unrun(config: _Config, ran: Sequence[_Test]) -> list[_Test] | None:
     planned = [_Test(test.get("description"), test.get("vars") or {}) for test in config.tests]
     if not all(isinstance(test.vars, dict) for test in planned):
         return None
-    if any(isinstance(value, list) for test in (*planned, *ran) for value in (test.vars or {}).values()):
-        # promptfoo makes a test of each item of a list, unless it is told not to. Rows that keep theirs show which.
-        kept = {name for test in ran for name, value in (test.vars or {}).items() if isinstance(value, list)}
-        planned = [each for test in planned for each in _expanded(test, kept)]
+    # promptfoo makes a test of each item of a list, unless it is told not to. Rows that keep theirs show which.
+    kept = {name for test in ran for name, value in (test.vars or {}).items() if isinstance(value, list)}
+    planned = list(islice((each for test in planned for each in _expanded(test, kept)), MAX_RUNS + 1))
     if len(ran) >= len(planned):
         return []
     own = {name for test in planned for name in test.vars or ()}  # a row also has the default test's variables
@@ -190,8 +192,10 @@ def _unrun(config: _Config, ran: Sequence[_Test]) -> list[_Test] | None:
 
 def _expanded(test: _Test, kept: set[str]) -> Iterator[_Test]:
     variables = test.vars or {}
-    choices = [each if isinstance(each, list) and name not in kept else [each] for name, each in variables.items()]
-    for values in islice(product(*choices), MAX_RUNS + 1):
+    choices = [
+        each if each and isinstance(each, list) and name not in kept else [each] for name, each in variables.items()
+    ]
+    for values in product(*choices):
         yield _Test(test.description, dict(zip(variables, values, strict=True)))
 
 
@@ -200,12 +204,15 @@ def _case_names(tests: Sequence[_Test]) -> list[str]:
     described = Counter(str(test.description) for test in tests)
 
     def name(test: _Test) -> str:
-        if test.description and described[str(test.description)] == 1:
-            return str(test.description)
+        description = str(test.description or "")
+        if test.vars and _ROW_NUMBER.fullmatch(description):
+            description = ""
+        if description and described[description] == 1:
+            return description
         variables = ", ".join(f"{key}={value}" for key, value in sorted((test.vars or {}).items()))
         if len(variables) > 60:
             variables = f"{variables[:50]}… {harness.digest(variables)}"
-        return f"{test.description or ''} {variables}".strip() or "test"
+        return f"{description} {variables}".strip() or "test"
 
     return harness.numbered(map(name, tests))
 
