@@ -57,6 +57,7 @@ def test_a_spec_that_the_original_counted_is_done_but_not_added(write):
     "text",
     [
         "\ufeffQ3 plan\r\n\r\nTasks;Spec;Level\r\n4; cart ;L2\r\n;;\r\n;login;level 1\r\n",
+        "spec,level,tasks\ncart,2,4\nlogin,1,\nTotal,,4\n",
         "Spec Slug\tSpec Level\tN Tasks\tOwner\ncart\t2.0\t4\tme\nlogin\t1\t\t\n",
     ],
 )

@@ -12,6 +12,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from outlay.estimate.forecast import forecast
+from outlay.ledger.store import ledger_path
 from tests.estimate.histories import original, write_history
 
 STORED = Path(__file__).parents[1] / "stored/estimate"
@@ -178,6 +179,20 @@ def test_damaged_claims_are_kept_and_taking_goes_on_from_the_last_cycle(shop, wa
     assert shop.capture() == 50
     assert "claims were damaged" in shop.last.warnings[0]
     assert [path.stat().st_size for path in shop.root.glob(".git/outlay/*.damaged-*")] == [700]
+
+
+def test_a_damaged_ledger_is_not_taken_for_damaged_claims(shop):
+    shop.begin()
+    with closing(sqlite3.connect(ledger_path())) as ledger:
+        (page,) = ledger.execute("SELECT rootpage FROM sqlite_master WHERE name = 'requests'").fetchone()
+        (size,) = ledger.execute("PRAGMA page_size").fetchone()
+    with open(ledger_path(), "r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"damaged!")
+
+    assert shop.capture() is None
+    assert "ledger is damaged" in shop.last.warnings[0]
+    assert not list(shop.root.glob(".git/outlay/*.damaged-*"))
 
 
 def test_claims_from_a_newer_outlay_are_left_alone(shop):

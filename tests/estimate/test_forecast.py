@@ -2,7 +2,10 @@ import json
 from decimal import Decimal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from outlay.cli.output import render
 from outlay.estimate.backtest import backtest
 from outlay.estimate.forecast import forecast
 from outlay.estimate.history import history
@@ -145,6 +148,23 @@ def test_a_corrupt_line_is_reported_and_the_rest_used(line):
         assert "variance.jsonl:4: corrupt line" in report.warnings[0]
     assert forecast(2).median_work_metric == 2
     assert len(history().to_json()) == 3
+
+
+ODD = st.sampled_from([None, 0, 1, 2, -1, 1e-300, 10**18, 10**400, "2", "inf", "", [], True])
+ODD_COSTS = st.fixed_dictionaries({"known": st.sampled_from(["0", "1e-29", "1e17", "1e999", "NaN", "-1", 2.5])})
+ODD_KEYS = ("spec_level", "n_tasks", "wall_clock_seconds", "uuid_range", "captured_at", "spec", "attention")
+WORKS = st.sampled_from([0, 1e-300, 1, 5, 10**18])
+
+
+@given(st.lists(st.fixed_dictionaries({"work_metric": WORKS, "format": st.just(1)}, optional={"cost": ODD_COSTS})), ODD)
+def test_no_values_in_a_history_make_a_report_fail(records, odd):
+    plain = [record | {"spec_level": 2, "n_tasks": 10**number} for number, record in enumerate(records)]
+    write_history(*plain, *(corrected("odd", 2, 7) | {key: odd} for key in ODD_KEYS))
+
+    reports = {"forecast": forecast(2, n_tasks=10**400), "history": history(), "velocity": velocity(99)}
+    for view, report in (reports | {"backtest": backtest()}).items():
+        assert json.dumps(report.to_json(), allow_nan=False)
+        assert render(report, view, "text")
 
 
 def test_a_history_that_cannot_be_read_gives_a_warning_with_the_originals_prefix(cli):

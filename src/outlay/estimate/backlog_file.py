@@ -8,6 +8,7 @@ from outlay.files.table import open_table
 from outlay.files.text import StrPath
 
 _SPEC, _LEVEL, _TASKS = ("spec", "spec_slug", "slug"), ("spec_level", "level"), ("n_tasks", "tasks")
+_TOTALS = ("total", "totals", "subtotal", "grand total", "sum", "合計", "合计", "總計", "总计")
 _WHOLE = r"(\d{1,9})(?:[.,]0+)?"  # a spreadsheet may save 2 as 2.0
 
 
@@ -33,6 +34,8 @@ def read_backlog(path: StrPath, default_level: int | None = None, encoding: str 
             raise OutlayError("no column spec", "use the header spec,spec_level,n_tasks", path, table.header.line)
         for line, cells in table.rows(problems):
             spec, level_text, tasks_text = (_cell(cells, names) for names in (_SPEC, _LEVEL, _TASKS))
+            if spec.casefold().rstrip(":：") in _TOTALS and _adds_up(level_text, planned):
+                continue
             level = number(level_text, r"(?:l|level)? ?", "spec_level", line)
             n_tasks = number(tasks_text, "", "n_tasks", line)
             first = lines.setdefault(spec.casefold(), line)
@@ -45,6 +48,11 @@ def read_backlog(path: StrPath, default_level: int | None = None, encoding: str 
     if not planned:
         raise OutlayError("the backlog has no specs", "add a row for each", path)
     return planned
+
+
+def _adds_up(level: str, above: list[Planned]) -> bool:
+    """A row of totals has no level, or the sum of those above. A spec that is really called `total` has its own."""
+    return len(above) > 1 and level in ("", str(sum(row.level or 0 for row in above)))
 
 
 def _cell(cells: dict[str, str], names: tuple[str, ...]) -> str:

@@ -62,7 +62,7 @@ class Backtest:
     @property
     def median_error(self) -> float | None:
         """The median factor between a forecast's centre and the truth, whichever is larger."""
-        ratios = [forecast.centre / sample.work for sample, forecast in self.trials if forecast and sample.work]
+        ratios = [forecast.centre / sample.work for sample, forecast in self.trials if forecast and sample.work >= 1]
         return median(max(ratio, 1 / ratio) for ratio in ratios) if ratios else None
 
     @property

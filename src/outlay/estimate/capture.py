@@ -53,7 +53,7 @@ def capture(
     warnings: list[str] = []
     if not read_settings(project_root, warnings).enabled:
         return Capture(None, tuple(warnings))
-    spec = {"spec": spec_slug or "nospec", "spec_level": spec_level}
+    spec = {"spec": spec_slug.encode(errors="replace").decode() or "nospec", "spec_level": spec_level}
     record = None
     for _ in range(2):
         try:

@@ -141,8 +141,8 @@ def open_claims(repository: str, book: Literal["cycles", "attempts"], landed: La
                 with closing(sqlite3.connect(path)) as db:
                     _prepare(db, path)
                     yield Claims(db, landed)
-            except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorcode", 0) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            except sqlite3.DatabaseError:
+                if not _is_damaged(path):  # the error may be the ledger's
                     raise
                 kept = path.rename(path.with_suffix(f".damaged-{os.urandom(4).hex()}"))
                 cause = f"the claims were damaged, and are kept as {kept.name}"
@@ -159,9 +159,19 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
         db.executescript(_SCHEMA)
 
 
+def _is_damaged(path: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            return bool(db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",))
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 @contextmanager
 def _lock(path: Path) -> Iterator[None]:
     """SQLite's own lock, on an empty file. It ends with the process, and costs no import, as filelock's does."""
+    if path.is_file() and path.stat().st_size:
+        os.truncate(path, 0)
     with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as db:
         db.execute("BEGIN EXCLUSIVE")
         yield

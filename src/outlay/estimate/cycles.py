@@ -27,11 +27,18 @@ Record = dict[str, Any]
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=LARGEST)]
 _Amount = _Count | Annotated[float, msgspec.Meta(ge=0, le=LARGEST)]
+_Signed = (
+    Annotated[int, msgspec.Meta(ge=-LARGEST, le=LARGEST)] | Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
+)
 
 
 class _Cost(msgspec.Struct, frozen=True, gc=False):
-    known: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,18}(\.[0-9]{1,30})?$")]
+    known: Decimal
     unknown: _Count = 0
+
+    def __post_init__(self) -> None:
+        if not (self.known.is_finite() and self.known >= 0 and -30 < self.known.adjusted() < 18):
+            raise ValueError("not an amount")
 
 
 class Attention(msgspec.Struct, frozen=True, gc=False):
@@ -53,7 +60,7 @@ class Cycle(msgspec.Struct, frozen=True, gc=False):
     n_tasks: int | None = None
     work_metric: _Amount | None = None
     """Output plus cache-write tokens."""
-    wall_clock_seconds: int | float | None = None
+    wall_clock_seconds: _Signed | None = None
     """Calendar time, which says nothing of effort."""
     format: int | None = None
     ended_at: str | None = None
@@ -68,7 +75,7 @@ class Cycle(msgspec.Struct, frozen=True, gc=False):
     def cost(self) -> Cost:
         """At list price. The original's records have none."""
         stored = self.stored_cost
-        return Cost(Decimal(stored.known), stored.unknown) if stored else Cost(unknown=1)
+        return Cost(stored.known, stored.unknown) if stored else Cost(unknown=1)
 
 
 _decode = msgspec.json.Decoder(Cycle, strict=False).decode
@@ -103,9 +110,11 @@ def load_cycles(root: StrPath, warnings: list[str]) -> CycleFile:
     """For a command that will write the file back. Raises OSError if it exists and cannot be read."""
     path = Path(root, HISTORY)
     try:
-        lines = path.read_bytes().removeprefix(BOM_UTF8).splitlines(keepends=True)
+        with open(path, "rb", buffering=1 << 20) as file:
+            lines = file.readlines()
     except FileNotFoundError:
         lines = []
+    lines[:1] = [line.removeprefix(BOM_UTF8) for line in lines[:1]]
     cycles, corrupt = {}, []
     for position, line in enumerate(lines):
         try:

@@ -12,11 +12,11 @@ from outlay.estimate.cycles import Cycle, CycleFile, Record, encode, load_cycles
 from outlay.estimate.project import Project, open_project
 from outlay.estimate.shares import Share, amount_of
 from outlay.estimate.tally import counted_keys, span_of
-from outlay.estimate.transcripts import instants_of
+from outlay.estimate.transcripts import find_transcripts, instants_of
 from outlay.estimate.unclaimed import assemble
-from outlay.estimate.watermark import project_transcripts
 from outlay.files.text import StrPath
 from outlay.ledger.queries import Selection, select_requests
+from outlay.ledger.sessions import session_totals
 
 _KEPT = ("n_turns", "tokens", "work_metric", "wall_clock_seconds")
 _TICK = timedelta(microseconds=1)
@@ -67,7 +67,7 @@ def _recount(project: Project, file: CycleFile) -> tuple[dict[int, Record], Chan
     repository, ledger, claims = project
     originals = {position: cycle for position, cycle in file.cycles.items() if not cycle.format}
     uuids = {uuid for cycle in originals.values() for uuid in cycle.uuid_range or () if uuid}
-    instants = instants_of(project_transcripts(ledger, repository), uuids) if uuids else {}
+    instants = instants_of(find_transcripts(session_totals(ledger, repository)), uuids) if uuids else {}
     periods = dict(_periods(file, instants))
     requests = list(select_requests(ledger, Selection(folder=repository))) if periods else []
     times = [request.at for request in requests]

@@ -105,7 +105,7 @@ def work_pool(samples: Iterable[Sample]) -> Pool:
 
 
 def add_work(pool: Pool, sample: Sample) -> None:
-    if sample.work > 0:  # nothing has no logarithm
+    if sample.work >= 1:  # zero has no logarithm
         pool.add(sample.kind, sample.work)
 
 

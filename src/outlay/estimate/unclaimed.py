@@ -69,14 +69,8 @@ def find_work(
     named = named_sessions(ledger, scope, totals)
     if not (totals or named):
         return None
-    start = before = claims.start
-    settled = claims.settled()
-    if start is None and (mark := counted_until()):
-        start = Start(counted_until=milliseconds(mark))
-    if start is None and not scope.is_narrowed:
-        newest = max(totals, key=lambda session: (session not in settled, totals[session].last, session))
-        start = Start(aside_until=totals[newest].last, whole_sessions=(newest,))
-
+    before, settled = claims.start, claims.settled()
+    start = before or _first_start(counted_until(), totals, settled, scope)
     rule = start or Start(by_branch=True)
     reaches_aside = scope.names_sessions or scope.since is not None or (scope.branch is not None and rule.by_branch)
     sessions = named or _worth_reading(ledger, repository, totals, settled, rule, scope, reaches_aside)
@@ -98,9 +92,8 @@ def find_work(
     if start is None and shares:
         start = _start_at(shares, totals, scope)
     elif start:
-        start = _continued(
-            start, [name for name in named & totals.keys() if totals[name].first <= rule.aside_until], scope
-        )
+        named_older = [session for session in named & totals.keys() if totals[session].first <= start.aside_until]
+        start = _continued(start, named_older, scope)
     settling = {session: totals[session].key for session in sessions if session in totals and session not in unsettled}
     note = _first_note(start, totals, named) if before is None and start else ""
     return assemble(ledger, shares, requests, held, Change([], settling, None if start == before else start), note)
@@ -151,6 +144,18 @@ def _worth_reading(
         if (is_open and settled.get(session) != each.key) or (reaches_aside and each.first <= start.aside_until):
             sessions.add(session)
     return sessions
+
+
+def _first_start(
+    counted_until: datetime | None, totals: Mapping[str, SessionTotals], settled: Collection[str], scope: Scope
+) -> Start | None:
+    """From the watermark, or else the newest session with work left. None if it depends on what `scope` takes."""
+    if counted_until:
+        return Start(counted_until=milliseconds(counted_until))
+    if scope.is_narrowed:
+        return None
+    newest = max(totals, key=lambda session: (session not in settled, totals[session].last, session))
+    return Start(aside_until=totals[newest].last, whole_sessions=(newest,))
 
 
 def _start_at(shares: Sequence[Share], totals: Mapping[str, SessionTotals], scope: Scope) -> Start:

@@ -64,7 +64,7 @@ def velocity(window: int | None = None, *, project_root: StrPath = ".") -> Veloc
     latest = cycles[::-1][: settings.window if window is None else window]
     shown = set(map(id, latest))
     # A spec counts whole, even if its first captures are older than the window.
-    samples = [sample for sample in gather(cycles) if id(sample.cycles[-1]) in shown and sample.work > 0]
+    samples = [sample for sample in gather(cycles) if id(sample.cycles[-1]) in shown and sample.work >= 1]
     return Velocity(tuple(latest), _trend(choose_evidence(samples).samples), tuple(warnings))
 
 

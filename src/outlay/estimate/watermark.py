@@ -2,8 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,11 @@ from outlay.estimate.cycles import CycleFile, format_instant, parse_instant
 from outlay.estimate.settings import WATERMARK, read_object
 from outlay.estimate.tally import Span
 from outlay.estimate.transcripts import find_transcripts, instants_of
+from outlay.estimate.unclaimed import milliseconds
 from outlay.files.text import StrPath, write_whole
 from outlay.ledger.sessions import session_totals
+
+_SESSIONS_SEARCHED = 20
 
 
 def read_watermark(root: StrPath, warnings: list[str]) -> dict[str, Any]:
@@ -33,15 +35,22 @@ def counted_until(
     if instant := parse_instant(mark.get("last_timestamp")):
         return instant
     ends = [parse_instant(cycle.ended_at) for cycle in file.cycles.values()]
-    undated = [cycle.uuid_range[-1] for cycle in file.cycles.values() if cycle.uuid_range and not cycle.ended_at]
-    if uuids := {uuid for uuid in (mark.get("last_uuid"), *undated) if uuid}:
-        named = [Path(transcript)] if transcript else []
-        ends += instants_of([*named, *project_transcripts(ledger, repository)], uuids).values()
+    undated = [cycle for cycle in file.cycles.values() if cycle.uuid_range and not cycle.ended_at]
+    uuids = {uuid for cycle in undated for uuid in cycle.uuid_range or () if uuid}
+    if isinstance(mark.get("last_uuid"), str):
+        uuids.add(mark["last_uuid"])
+    if uuids:
+        captured = parse_instant(undated[-1].captured_at) if undated else None
+        paths = find_transcripts(_latest_sessions(ledger, repository, captured or datetime.now(UTC)))
+        ends += instants_of([*([Path(transcript)] if transcript else []), *paths], uuids).values()
     return max(filter(None, ends), default=None)
 
 
-def project_transcripts(ledger: sqlite3.Connection, repository: str) -> Iterable[Path]:
-    return find_transcripts(session_totals(ledger, repository))
+def _latest_sessions(ledger: sqlite3.Connection, repository: str, instant: datetime) -> set[str]:
+    """The original read the newest transcript, so only those that were newest at `instant` need be searched."""
+    limit, totals = milliseconds(instant), session_totals(ledger, repository)
+    begun = [(min(each.last, limit), session) for session, each in totals.items() if each.first <= limit]
+    return {session for _, session in sorted(begun)[-_SESSIONS_SEARCHED:]}
 
 
 def advance_watermark(root: StrPath, mark: dict[str, Any], span: Span, latest: datetime) -> None:

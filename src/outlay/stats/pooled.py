@@ -20,8 +20,8 @@ _GRAND_MEAN_WEIGHT = 2
 _PRIOR_DEGREES, _PRIOR_DEVIATION = 2, 0.7
 _SLOPE_PENALTY = 1.0
 """A prior on the slope around 0, as wide as the residuals: about 0.7, where 1 is work in proportion to size."""
-_LARGEST_VARIANCE = 100.0
-"""Keeps a total finite when the history spans many orders of magnitude."""
+_LARGEST_LOG = 100.0
+"""Keeps every figure finite and above zero when the history spans absurdly many orders of magnitude."""
 
 
 class Range(NamedTuple):
@@ -79,16 +79,16 @@ class Model:
         """The next item. The centre is a median: never add it to another."""
         mean, leverage = self._position(kind)
         spread = 1 + self._doubt(kind.group, kind.group) + leverage**2
-        return self._range(exp(mean), mean, self.variance * spread)
+        return self._range(_amount(mean), mean, self.variance * spread)
 
     def total(self, items: Mapping[Kind, int]) -> Range:
         """The sum of several items, as a log-normal with the sum's first two moments. The centre is a mean."""
-        variance = min(self.variance, _LARGEST_VARIANCE)
+        variance = min(self.variance, _LARGEST_LOG)
         expected = own = tilt = 0.0
         by_group: dict[Hashable, float] = {}
         for kind, count in items.items():
             mean, leverage = self._position(kind)
-            each = exp(mean + variance / 2)
+            each = _amount(mean + variance / 2)
             expected += count * each
             own += count * each**2
             tilt += count * each * leverage
@@ -123,7 +123,7 @@ class Model:
 
     def _range(self, centre: float, mean: float, variance: float) -> Range:
         reach = t_quantile((1 + LEVEL) / 2, self.degrees) * sqrt(variance)
-        return Range(centre, exp(mean - reach), exp(mean + reach))
+        return Range(centre, _amount(mean - reach), _amount(mean + reach))
 
 
 class Pool:
@@ -176,6 +176,10 @@ class Pool:
     def predict(self, kind: Kind) -> Range | None:
         model = self.fit(use_sizes=bool(kind.size))
         return model.one(kind) if model else None
+
+
+def _amount(y: float) -> float:
+    return exp(max(-_LARGEST_LOG, min(y, _LARGEST_LOG)))
 
 
 def _shrunk(total: float, count: int, grand_mean: float) -> float:
