@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
+from outlay.ledger.echoes import drop_echoes, note_kin
 from outlay.ledger.excess import derive_excess
 from outlay.ledger.rows import ROW_COLUMNS, Row, Strands, insert_rows, listed
 from outlay.ledger.store import Ledger, set_setting, setting
@@ -74,7 +75,11 @@ class Entries:
             if row == sighting and holder in credited:  # a plain copy, which only the two strands can decide
                 best = credited[holder], row
             else:
-                winner, merged = reconciled((self._strands.with_id(holder), Row(*row)), (strand, Row(*sighting)))
+                rival = self._strands.with_id(holder)
+                if rival.session != strand.session:
+                    note_kin(self._ledger, rival.session, strand.session)
+                    self._changed.add(id)
+                winner, merged = reconciled((rival, Row(*row)), (strand, Row(*sighting)))
                 best = self._strands.id_of(winner), merged
                 if row == sighting:
                     credited[holder] = best[0]
@@ -127,11 +132,7 @@ class Entries:
         """Bring all that is derived up to date: echoes dropped, then the excess, then the sums."""
         ledger = self._ledger
         sessions = f"SELECT session FROM strands WHERE id IN {listed(self._changed)}"
-        with_echoes = f"""SELECT id, echo, session FROM strands AS late WHERE session IN ({sessions}) AND echo AND
-                          EXISTS (SELECT 1 FROM strands WHERE session = late.session AND echo < late.echo)"""
-        for id, echo, session in ledger.execute(with_echoes).fetchall():
-            if ledger.execute(_DROP_ECHOES, (id, session, echo)).rowcount:
-                self._changed.add(id)
+        self._changed |= drop_echoes(ledger, sessions)
         self._changed |= derive_excess(ledger, self._strands, sessions)
         if setting(ledger, "prices") != self._book.version:
             set_setting(ledger, "prices", self._book.version)
@@ -139,8 +140,3 @@ class Entries:
         else:
             refresh_sums(ledger, self._pricer, self._changed)
         self._changed = set()
-
-
-_DROP_ECHOES = """
-    DELETE FROM requests WHERE strand = ? AND message != '' AND message IN (
-        SELECT message FROM requests WHERE strand IN (SELECT id FROM strands WHERE session = ? AND echo < ?))"""

@@ -23,6 +23,9 @@ CREATE TABLE requests (
 ) WITHOUT ROWID;
 CREATE UNIQUE INDEX requests_by_id ON requests (id);
 
+-- Sessions that hold a request in common, each pair both ways round.
+CREATE TABLE kin (session TEXT, other TEXT, PRIMARY KEY (session, other)) WITHOUT ROWID;
+
 -- When a person sent a prompt. Of several copies, the one with the lowest `precedence` is kept.
 CREATE TABLE prompts (id INTEGER PRIMARY KEY, strand INTEGER, at_ms INTEGER, precedence TEXT);
 CREATE INDEX prompts_by_strand ON prompts (strand, at_ms);

@@ -250,6 +250,7 @@ class Reader:
         """The search runs in a side call that is not logged; its result says how many were made."""
         result, at_ms = record.toolUseResult, milliseconds(record.timestamp or self.state.latest)
         if self.state.caller and isinstance(result, Detail) and result.searchCount:
+            self.state.latest = record.timestamp or self.state.latest
             strand = self._place(record)._replace(model=self.state.caller, kind=SEARCH)
             found.request(f"claude search {record.uuid or at_ms}", at_ms, strand, (0, 0, 0, 0, 0, result.searchCount))
 

@@ -29,7 +29,7 @@ class Strand(NamedTuple):
     born_ms: int = 0
     """When the transcript began. Of two that hold a request, the earlier is credited."""
     echo: int = 0
-    """A row is dropped if its session has the same `message` with a lower echo, even under another id."""
+    """A row is dropped if its session, or a fork, has its `message` with a lower echo, even under another id."""
     source: str = ""
     """The ledger's: the label of a merged export."""
     log: int = 0

@@ -51,10 +51,10 @@ def read_log(file: LogFile, bookmark: Bookmark) -> Iterator[Piece]:
     """What `file` holds beyond `bookmark`. A long file comes in several pieces."""
     version = AGENTS[file.agent].version
     try:
-        if file.path.endswith(".json") or ".json.unreadable" in file.path:
-            yield _read_document(file, version)
-        elif file.agent == "opencode":
+        if file.agent == "opencode" and not file.path.endswith(".json"):
             yield _read_database(file, bookmark, version)
+        elif file.agent not in ("claude", "codex") and ".jsonl" not in os.path.basename(file.path):
+            yield _read_document(file, version)
         else:
             for piece in _read_lines(file, bookmark, version):
                 bookmark = piece.bookmark
@@ -78,8 +78,6 @@ def _read_document(file: LogFile, version: int) -> Piece:
     found, reader = Findings(), _reader(file, b"")
     if file.size > MAX_RECORD_BYTES:
         found.problem(0, f"the file is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
-    elif not hasattr(reader, "read_document"):
-        found.problem(0, "the log is in an unknown format")
     else:
         with open(file.path, "rb") as stream:
             reader.read_document(stream.read(), found)

@@ -1,0 +1,125 @@
+from decimal import Decimal
+
+import pytest
+import zstandard
+
+import outlay
+from tests.logs.lines import CODEX, DAY, event, jsonl, meta, response, settings, token_count, turn, uuid7
+
+
+@pytest.fixture
+def log(write):
+    return lambda name, *lines: write(f"{CODEX}/rollout-{name}.jsonl", jsonl(*lines))
+
+
+def inputs(by="day"):
+    return [row.tokens.input for row in outlay.usage(by).rows]
+
+
+def test_only_advances_of_the_running_total_count(log):
+    log("a", meta(), turn(), token_count(100, 100), token_count(100, 100, at=9), token_count(200, 100, at=10))
+
+    assert inputs() == [200]
+
+
+def test_totals_alone_are_subtracted_and_rebased_on_a_fall(log):
+    log("a", meta(), turn(), *(token_count(total, None) for total in (100, 250, 100, 250)))
+
+    assert inputs() == [500]
+
+
+def test_an_overflow_of_the_context_is_no_request(log):
+    full = {"total_token_usage": {"total_tokens": 272_000}, "last_token_usage": {"total_tokens": 271_900}}
+    log("a", meta(), turn(), token_count(100, 100), event("event_msg", type="token_count", info=full))
+
+    assert outlay.usage().totals.requests == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_fork_does_not_move_its_parents_usage_to_the_day_of_the_fork(log, order):
+    child = [meta("c", DAY, forked_from_id="p"), turn(DAY), token_count(100, 100, DAY), token_count(150, 50, DAY + 9)]
+    for name, lines in [("p", [meta("p"), turn(), token_count(100, 100)]), ("c", child)][::order]:
+        log(name, *lines)
+        outlay.sync()
+
+    assert inputs() == [100, 50]
+
+
+def test_a_replay_whose_parent_is_gone_is_dated_when_it_really_ran(log):
+    parent, child = uuid7(0), uuid7(DAY)
+    replay = [meta(parent, DAY), turn(DAY, turn_id=uuid7(1)), token_count(100, 100, DAY)]
+    own = [turn(DAY, turn_id=uuid7(DAY + 1)), token_count(150, 50, DAY + 9)]
+    log("c", meta(child, DAY, forked_from_id=parent), *replay, *own)
+
+    assert inputs() == inputs("session") == [100, 50]
+
+
+def test_a_replay_that_drops_the_response_records_counts_once(log):
+    parent, first = uuid7(0), uuid7(1)
+    log("p", meta(parent), turn(turn_id=first), response("r", 100), token_count(100, 100))
+    log("c", meta(uuid7(DAY), DAY, forked_from_id=parent), turn(DAY, turn_id=first), token_count(100, 100, DAY))
+
+    assert inputs() == [100]
+
+
+def test_a_child_that_starts_from_zero_keeps_its_usage(log):
+    log("p", meta("p"), turn(turn_id="1"), token_count(40, 40), token_count(1000, 960))
+    log("c", meta("c", 5, forked_from_id="p"), turn(5, turn_id="2"), token_count(40, 40, 6))
+
+    assert inputs() == [1040]
+
+
+def test_unrelated_sessions_with_equal_counts_both_count(log):
+    for name in "ab":
+        log(name, meta(name), turn(turn_id="1"), token_count(100, 100))
+
+    assert inputs() == [200]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_that_mixes_both_kinds_of_record_counts_each_response_once(log, order):
+    both = [response("r", 70), token_count(170, 70)][::order]
+    log("a", meta(), turn(), token_count(100, 100), *both, response("compaction", 5), token_count(200, 30))
+
+    assert inputs() == [205]
+
+
+def test_archiving_and_compressing_a_log_changes_nothing(log, write, home):
+    path = log("a", meta(), turn(), token_count(100, 100))
+    assert inputs() == [100]
+    archived = write(".codex/archived_sessions/rollout-a.jsonl", path.read_bytes())
+    assert inputs() == [100]
+    write(f"{archived}.zst", zstandard.compress(path.read_bytes()))
+    path.unlink()
+    archived.unlink()
+    assert inputs() == [100]
+    (home / outlay.sync().ledger).unlink()
+
+    assert inputs() == [100]
+
+
+def test_a_damaged_compressed_log_is_reported(write):
+    write(f"{CODEX}/rollout-a.jsonl.zst", b"not zstandard at all")
+
+    assert outlay.usage().unreadable_files == 1
+
+
+def test_the_tier_comes_from_the_log_and_holds_until_it_changes(log, write):
+    write(".codex/config.toml", 'service_tier = "priority"')
+    lines = [
+        meta(),
+        turn(),
+        token_count(100_000, 100_000),
+        settings(service_tier="priority"),
+        settings(model="gpt-5.4"),
+    ]
+    log("a", *lines, token_count(200_000, 100_000, at=1))
+
+    assert outlay.usage().totals.cost.total == Decimal("0.75")
+
+
+def test_a_request_with_no_model_is_counted_but_not_priced(log):
+    log("a", meta(), token_count(100, 100))
+    totals = outlay.usage().totals
+
+    assert (totals.tokens.input, totals.cost.total) == (100, None)

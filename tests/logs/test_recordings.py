@@ -1,0 +1,95 @@
+import json
+import shutil
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+import outlay
+from benchmarks.make_logs import make_logs
+from outlay.ledger.direct import read_logs
+from outlay.ledger.queries import select_prompts
+from outlay.ledger.store import ledger_path, open_ledger
+
+RECORDINGS = Path(__file__).parent / "recordings"
+each_recording = pytest.mark.parametrize(
+    "name", sorted(path.parent.name for path in RECORDINGS.glob("*/expected.json"))
+)
+
+
+def install(name, home):
+    shutil.copytree(RECORDINGS / name / "home", home, dirs_exist_ok=True)
+
+
+@each_recording
+def test_the_totals_are_those_of_the_bill(name, home):
+    install(name, home)
+    expected, report = json.loads((RECORDINGS / name / "expected.json").read_text()), outlay.usage()
+
+    for bucket, counted in report.totals.tokens.to_json().items():
+        assert expected["tokens_at_least"][bucket] <= counted <= expected["tokens_at_most"][bucket]
+    assert "cost" not in expected or report.totals.cost.total == Decimal(expected["cost"])
+    assert report.unreadable_lines == 0
+
+
+@each_recording
+def test_a_log_that_another_tool_serialised_again_counts_the_same(name, home):
+    install(name, home)
+    before = read_logs({"HOME": str(home)})
+    for path in home.rglob("*.jsonl"):
+        lines = [json.dumps(json.loads(line), sort_keys=True) for line in path.read_text("utf-8").splitlines()]
+        path.write_bytes("\r\n".join(lines).replace("<", "\\u003c").encode("utf-8-sig"))
+
+    assert read_logs({"HOME": str(home)}) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [
+        ("claude-compact", 3),
+        ("claude-fork", 2),
+        ("claude-2.1.81-subagent", 1),
+        ("codex-fork", 2),
+        ("codex-subagent_fork_slow", 1),
+        ("codex-0.120.0-fork", 2),
+        ("gemini-compact", 3),
+        ("opencode-fork", 2),
+        ("qwen-subagent", 1),
+    ],
+)
+def test_each_prompt_that_a_person_typed_is_noted_once_and_without_its_text(name, typed, home):
+    install(name, home)
+    outlay.sync()
+
+    with open_ledger() as ledger:
+        assert len(list(select_prompts(ledger))) == typed
+    assert b"Help with the shop" not in Path(ledger_path()).read_bytes()
+    assert b"Answer 1" not in Path(ledger_path()).read_bytes()
+
+
+@pytest.mark.parametrize("name", ["claude-2.1.81-subagent", "codex-subagent_fork_slow", "qwen-subagent"])
+def test_subagents_roll_up_to_their_session(name, home):
+    install(name, home)
+    requests = list(outlay.requests())
+
+    assert len({request.session for request in requests}) == 1
+    assert {request.subagent for request in requests} == {True, False}
+    assert {request.project for request in requests} == {"shop"}
+
+
+@pytest.mark.parametrize("name", ["claude-fork", "claude-2.1.81-fork", "codex-0.120.0-fork", "opencode-fork"])
+def test_a_fork_is_credited_only_with_its_own_requests(name, home):
+    install(name, home)
+    *inherited, own = (request.session for request in outlay.requests())
+
+    assert len(inherited) == 3
+    assert len(set(inherited)) == 1
+    assert own not in inherited
+
+
+def test_generated_logs_read_by_worker_processes_equal_their_truth(home, monkeypatch):
+    monkeypatch.setattr("outlay.logs.workers._BYTES_WORTH_A_WORKER", 1)
+    truth = make_logs(home, megabytes=8, seed=3)
+    totals = outlay.usage().totals
+
+    assert {"requests": totals.requests, **totals.tokens.to_json()} == truth

@@ -1,0 +1,139 @@
+import itertools
+import re
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import outlay
+from tests.logs.lines import CLAUDE, assistant, cost_state, jsonl, prompt
+
+ROOT = Path(__file__).parents[2]
+each_format = pytest.mark.parametrize("format", ["jsonl", "csv", "parquet"])
+
+
+@pytest.fixture
+def on(home, monkeypatch):
+    """Act as another machine, with a home and a ledger of its own."""
+
+    @contextmanager
+    def on(machine):
+        with monkeypatch.context() as patch:
+            for name in ("HOME", "USERPROFILE", "OUTLAY_HOME"):
+                patch.setenv(name, str(home / machine))
+            yield
+
+    return on
+
+
+@pytest.fixture
+def exports(home, write, on):
+    """Two machines that share a session: the laptop has an earlier copy of it, without its subagent."""
+
+    def exports(format):
+        shared = [assistant("a", input=100), cost_state(160), assistant("b", input=10, output=1, stop=None, at=60)]
+        own = assistant("c", input=7, session="t", cwd=str(home / "laptop"), gitBranch="=-fix", model="unknown")
+        write(f"laptop/{CLAUDE}/s.jsonl", jsonl(prompt(), *shared))
+        write(f"laptop/{CLAUDE}/t.jsonl", jsonl(own))
+        write(f"server/{CLAUDE}/s.jsonl", jsonl(*shared, assistant("b", input=10, output=90, at=61)))
+        write(f"server/{CLAUDE}/s/subagents/agent-1.jsonl", jsonl(assistant("d", input=60, at=1, isSidechain=True)))
+        (home / "exports").mkdir(exist_ok=True)
+        for machine in ("laptop", "server"):
+            with on(machine):
+                outlay.export(home / f"exports/{machine}.{format}", label=machine)
+        return sorted(home.glob(f"exports/*.{format}"))
+
+    return exports
+
+
+def by_source():
+    return {
+        row.keys["source"]: (row.requests, row.tokens.input, row.tokens.output) for row in outlay.usage("source").rows
+    }
+
+
+@each_format
+def test_merging_is_idempotent_and_a_shared_session_counts_once_in_any_order(exports, on, format):
+    files, ledgers = exports(format), []
+    for number, order in enumerate(itertools.permutations(files)):
+        with on(f"team{number}"):
+            assert [outlay.merge(file).new_requests for file in order * 2][1:] == [1, 0, 0]
+            assert by_source() == {"laptop": (3, 117, 90), "server": (1, 60, 0)}
+            ledgers.append(list(outlay.requests()))
+
+    assert ledgers[0] == ledgers[1]
+    assert {(each.project, each.branch) for each in ledgers[0]} == {("shop", "main"), ("~", "=-fix")}
+
+
+def test_a_machines_own_requests_stay_its_own(exports, on):
+    files = exports("jsonl")
+    with on("laptop"):
+        outlay.merge(files)
+
+        assert by_source() == {"local": (3, 117, 90), "server": (1, 60, 0)}
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_an_export_holds_no_text_and_no_path(exports, home, format):
+    text = exports(format)[0].read_text()
+
+    assert "shop" in text
+    assert not re.search(f"secret|/work|{home.name}", text)
+
+
+@pytest.mark.parametrize(
+    ("format", "spoil", "message"),
+    [
+        ("jsonl", lambda content: content[:-40], "server.jsonl:4: not a row"),
+        ("jsonl", lambda content: content.replace(b'"input":60', b'"input":-60'), "input"),
+        ("jsonl", lambda content: content.replace(b'"format":1', b'"format":2'), "upgrade Outlay"),
+        ("jsonl", lambda content: content.replace(b'"at":"2026', b'"at":"0026'), "year 26"),
+        ("csv", lambda content: content.replace(b"cache_read", b"cached"), "cache_read"),
+        ("csv", lambda content: re.sub(rb"\n1,..", b"\n1,zz", content), "not a request's id"),
+        ("parquet", lambda content: content[:-40], "not a readable Parquet file"),
+    ],
+)
+def test_a_bad_file_merges_nothing(exports, format, spoil, message):
+    good, bad = exports(format)
+    bad.write_bytes(spoil(bad.read_bytes()))
+
+    with pytest.raises(outlay.OutlayError, match=message):
+        outlay.merge(good, bad)
+    assert by_source() == {}
+
+
+def test_a_csv_export_that_a_spreadsheet_saved_again_merges_the_same(exports):
+    _, file = exports("csv")
+    text = file.read_text().replace(",", ";").replace("False", "FALSE").replace("True", "TRUE")
+    file.write_text(f"Team spend\n\n{text}\n", encoding="utf-8-sig")
+    outlay.merge(file)
+
+    assert by_source() == {"server": (3, 170, 90)}
+
+
+def test_the_documented_duckdb_query_gives_the_ledgers_totals(exports):
+    outlay.merge(exports("parquet"))
+    query = re.search(r"WITH requests AS .*?;", (ROOT / "docs/teams.md").read_text("utf-8"), re.DOTALL)[0]
+    totals = outlay.usage().totals
+
+    assert duckdb.sql(query).fetchall() == [
+        (totals.requests, *totals.tokens.to_json().values(), totals.cost.known, totals.cost.unknown)
+    ]
+
+
+def test_the_command_line_exports_under_a_default_label_and_merges(write, cli, on):
+    write(f"{CLAUDE}/s.jsonl", jsonl(assistant(input=5)))
+    label = cli.json("export", "-o", "mine.JSONL")["label"]
+    assert ".parquet" in cli.refusal("export", "-o", "mine.txt")
+    with on("team"):
+        assert "1 new" in cli("merge", "mine.JSONL").stdout
+
+        assert by_source() == {label: (1, 5, 0)}
+
+
+@each_format
+def test_an_export_of_format_1_merges(format):
+    outlay.merge(ROOT / f"tests/stored/export-1.{format}")
+
+    assert by_source() == {"laptop": (4, 1505, 1105)}
