@@ -6,6 +6,7 @@ from outlay import Outcome, OutlayError
 from outlay.scoring.cases import case_from_json, case_to_json, load_cases
 from outlay.scoring.score import outcome_of, score
 
+DRAFT_4, DRAFT_7 = (f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 7))
 SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
 
 
@@ -20,6 +21,12 @@ def case_with(**fields):
         ({"mode": "exact_set", "values": ["a"]}, ["A"], False),
         ({"mode": "exact_set", "values": [1, 2]}, [2, 1], True),
         ({"mode": "exact_set", "values": []}, [], True),
+        ({"mode": "exact_set", "values": ["19.90", "2.0"]}, [19.9, 2], True),
+        ({"mode": "exact_set", "values": ["1.10"]}, ["1.1"], False),
+        ({"mode": "exact_set", "values": [1]}, [True], False),
+        ({"mode": "must_include", "keywords": []}, [None, {"text": ""}, []], False),
+        ({"mode": "must_include", "keywords": ["refund"]}, {"refund": None, "plan": "none"}, False),
+        ({"mode": "must_include", "keywords": ['say "no"']}, [{"text": 'say\n"no"'}], True),
         ({"mode": "must_include", "keywords": ["過期"]}, ["處理過期的碼"], True),
         ({"mode": "must_include", "keywords": ["ab"]}, ["a", "b"], False),
         ({"mode": "must_include", "keywords": []}, "anything", True),
@@ -31,6 +38,13 @@ def case_with(**fields):
         ({"mode": "regex", "pattern": r"^T-\d+$"}, "T-", False),
         ({"mode": "json_schema", "schema": SCHEMA}, {"n": 1}, True),
         ({"mode": "json_schema", "schema": SCHEMA}, {"n": "1"}, False),
+        ({"mode": "json_schema", "schema": {"multipleOf": 0.01}}, 0.07, True),
+        ({"mode": "json_schema", "schema": {"multipleOf": 0.01}}, 0.075, False),
+        ({"mode": "json_schema", "schema": {"multipleOf": 0.01}}, float("inf"), False),
+        ({"mode": "json_schema", "schema": {"items": {"minimum": 0, "maximum": 1}}}, [float("nan")], False),
+        ({"mode": "json_schema", "schema": {"$ref": "#/$defs/n", "$defs": {"n": SCHEMA}, "x-by": "us"}}, {}, False),
+        ({"mode": "json_schema", "schema": {"$schema": DRAFT_7, "dependencies": {"a": ["b"]}}}, {"a": 1}, False),
+        ({"mode": "json_schema", "schema": {"$schema": DRAFT_4, "additionalProperties": False}}, {"a": 1}, False),
         ({"mode": "ignore"}, "anything", None),
     ],
 )
@@ -65,11 +79,40 @@ def test_nothing_passes_on_ignored_or_ungraded_fields():
     assert outcome_of(score(case_with(f=judged, g={"mode": "equals", "value": 1}), {"g": 1})) is Outcome.UNJUDGED
 
 
-def test_a_schema_never_fetches_a_reference():
-    case = case_with(f={"mode": "json_schema", "schema": {"$ref": "http://127.0.0.1:9/schema.json"}})
-
+@pytest.mark.parametrize("reference", ["http://127.0.0.1:9/schema.json", "#/$defs/n", "#/required", "#/required/x"])
+def test_a_schema_refers_only_to_its_own_parts(reference):
     with pytest.raises(OutlayError, match="which it does not hold"):
-        score(case, {"f": 1})
+        case_with(f={"mode": "json_schema", "schema": {"required": ["n"], "items": {"$ref": reference}}})
+
+
+def test_a_folder_gives_the_cases_of_every_kind_of_file(write, home):
+    write("cases/a.csv", "id\na\n")
+    write("cases/b.ndjson", '{"id": "b"}')
+    write("cases/README.txt", "About these cases")
+    write("cases/.draft/d.yaml", "id: d")
+    (home / "cases/linked").symlink_to(write("elsewhere/c.yaml", "id: c").parent, target_is_directory=True)
+
+    assert [case.id for case in load_cases(home / "cases")] == ["a", "b", "c"]
+
+
+def test_a_folder_of_bad_files_stops_at_the_limit_of_errors(write, home):
+    for name in "abc":
+        write(f"cases/{name}.jsonl", "x\n" * 60)
+
+    with pytest.raises(OutlayError) as refusal:
+        load_cases(home / "cases")
+
+    assert len(set(refusal.value.problems)) == len(refusal.value.problems) == 51
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a.csv"])
+def test_a_repeated_key_never_drops_a_check(write, name):
+    goal = '{"f": {"mode": "equals", "value": 1}, "f": {"mode": "ignore"}}'
+    cell = goal.replace('"', '""')
+    text = f'id,goal_state\na,"{cell}"' if name == "a.csv" else f'{{"id": "a", "goal_state": {goal}}}'
+
+    with pytest.raises(OutlayError, match="the key 'f' appears twice"):
+        load_cases(write(name, text))
 
 
 def test_every_kind_of_file_gives_the_same_cases(write):
@@ -98,6 +141,10 @@ def test_every_kind_of_file_gives_the_same_cases(write):
         ("id: a\ngoal_state:\n  f: {mode: must_include, keywords: ['']}", "empty string"),
         ("id: a\ngoal_state:\n  f: {mode: regex, pattern: '('}", "not a regular expression"),
         ("id: a\ngoal_state:\n  f: {mode: json_schema, schema: {type: text}}", "not a JSON Schema"),
+        ("id: a\ngoal_state:\n  f: {mode: json_schema, schema: {items: {require: [n]}}}", "did you mean required"),
+        ("id: a\ngoal_state:\n  f: {mode: json_schema, schema: {}}", "would accept anything"),
+        ("id: a\ngoal_state:\n  f: {mode: regex, pattern: ''}", "would accept anything"),
+        ("id: a\ngoal_state:\n  f:\n    mode:", ":4: mode is empty"),
         ("id: a\ncheck: []", "would accept anything"),
         ("- id: a\n- id: a", ":2: a second case has the id 'a'"),
         ("input: 1", "has no `id`"),

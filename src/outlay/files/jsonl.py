@@ -2,18 +2,30 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-from outlay.core.errors import OutlayError, Problem, Problems
+from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.files.text import StrPath
 
 MAX_LINE_BYTES = 64 << 20
 
 
-def parse_json(text: str | bytes, file: StrPath, line: int | None, parse_float: Callable[[str], Any] = float) -> Any:
-    """`line` is where `text` stands in its file, or None if it is the whole file."""
+def parse_json(
+    text: str | bytes,
+    file: StrPath,
+    line: int | None,
+    parse_float: Callable[[str], Any] = float,
+    *,
+    typed: bool = False,
+) -> Any:
+    """`line` is where `text` stands in its file, or None if it is the whole file.
+
+    Where a person `typed` the text, a repeated key is an error: JSON would silently keep the last.
+    """
     try:
-        return json.loads(text, parse_float=parse_float)
+        hook = partial(_unrepeated, file, line) if typed else None
+        return json.loads(text, parse_float=parse_float, object_pairs_hook=hook)
     except json.JSONDecodeError as error:
         cause, line = f"{error.msg.lower()} at column {error.colno}", line or error.lineno
     except UnicodeDecodeError:
@@ -23,8 +35,17 @@ def parse_json(text: str | bytes, file: StrPath, line: int | None, parse_float: 
     raise OutlayError(f"not valid JSON: {cause}", "mend it, or write it again with a JSON library", file, line)
 
 
+def _unrepeated(file: StrPath, line: int | None, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries = {}
+    for key, value in pairs:
+        if key in entries:
+            raise OutlayError(f"the key {quoted(key)} appears twice", "keep one", file, line)
+        entries[key] = value
+    return entries
+
+
 def read_jsonl(
-    path: StrPath, problems: Problems, parse_float: Callable[[str], Any] = float
+    path: StrPath, problems: Problems, parse_float: Callable[[str], Any] = float, *, typed: bool = False
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line number. Blank lines are passed over, and bad ones go to `problems`."""
     with open(path, "rb") as file:
@@ -36,7 +57,7 @@ def read_jsonl(
             if line.isspace():
                 continue
             try:
-                record = parse_json(line, path, number, parse_float)
+                record = parse_json(line, path, number, parse_float, typed=typed)
             except OutlayError as error:
                 problems.add(*error.problems)
                 continue

@@ -1,6 +1,7 @@
 """A value from a file that people type, which knows where it stands and so can say what is wrong with it."""
 
 import math
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from outlay.files.text import StrPath
 
 MAX_DEPTH = 100
 """How deeply a typed value may nest."""
+NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+"""As JSON spells one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +66,9 @@ class Node:
         return self.value
 
     def string(self, what: str) -> str:
-        if isinstance(self.value, dict | list) or (self.value is None and not self.typed):
+        if self.value is None and not self.typed:
+            raise self.error(f"{what} is empty", "fill it in")
+        if isinstance(self.value, dict | list):
             raise self.error(f"{what} must be text, not {quoted(self.plain())}", "put it in quotes")
         if self.typed is not None:
             return self.typed

@@ -4,14 +4,13 @@ So `no`, `1:30`, `007` and `2026-09-16` stay text. Nodes are built from the pars
 lets the limits apply before anything is expanded.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
 from outlay.core.errors import OutlayError, quoted
-from outlay.files.node import MAX_DEPTH, Node
+from outlay.files.node import MAX_DEPTH, NUMBER, Node
 from outlay.files.text import StrPath, read_text
 
 MAX_BYTES = 64 << 20
@@ -20,7 +19,6 @@ MAX_EXPANDED = 4 * MAX_BYTES
 
 _NODE_WEIGHT = 64
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -108,6 +106,6 @@ def _scalar(event: Any) -> str | int | float | bool | None:
         return text
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if number := _NUMBER.fullmatch(text):
+    if number := NUMBER.fullmatch(text):
         return float(text) if number.lastindex else int(text)
     return text

@@ -1,4 +1,4 @@
-"""Reads cases from a folder of YAML, a YAML, JSON, JSONL or CSV file, or a list."""
+"""Reads cases from a YAML, JSON, JSONL or CSV file, a folder of those, or a list."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,7 +13,8 @@ from outlay.files.text import StrPath, read_text
 from outlay.scoring.modes import MODES
 
 KEYS = ("id", "input", "goal_state", "check", "category", "source", "note")
-_YAML, _TABLES = (".yaml", ".yml"), (".csv", ".tsv", ".txt")
+_LINES, _TABLES = (".jsonl", ".ndjson"), (".csv", ".tsv", ".txt")
+_IN_A_FOLDER = (".yaml", ".yml", ".json", *_LINES, ".csv", ".tsv")
 
 
 def load_cases(path: StrPath, encoding: str | None = None) -> tuple[Case, ...]:
@@ -57,19 +58,13 @@ def case_from_json(record: dict[str, Any]) -> Case:
 def _nodes(path: Path, encoding: str | None, problems: Problems) -> Iterator[Node]:
     suffix = path.suffix.lower()
     if path.is_dir():
-        for file in sorted(path.rglob("*")):
-            hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
-            if file.suffix.lower() in (*_YAML, ".json", ".jsonl") and file.is_file() and not hidden:
-                try:
-                    yield from _nodes(file, encoding, problems)
-                except OutlayError as error:
-                    problems.add(*error.problems)
-    elif suffix in (".jsonl", ".ndjson"):
-        yield from (Node.of(record, path, line) for line, record in read_jsonl(path, problems))
+        yield from _folder_nodes(path, encoding, problems)
+    elif suffix in _LINES:
+        yield from (Node.of(record, path, line) for line, record in read_jsonl(path, problems, typed=True))
     elif suffix in _TABLES:
         yield from _table_nodes(path, encoding, problems)
     elif suffix == ".json":
-        yield from _listed(Node.of(parse_json(read_text(path, MAX_LINE_BYTES), path, None), path))
+        yield from _listed(Node.of(parse_json(read_text(path, MAX_LINE_BYTES), path, None, typed=True), path))
     else:
         from outlay.files.yaml import load_documents
 
@@ -78,6 +73,18 @@ def _nodes(path: Path, encoding: str | None, problems: Problems) -> Iterator[Nod
             raise OutlayError("the file is empty", "write a case in it, or delete it", path)
         for document in documents:
             yield from _listed(document)
+
+
+def _folder_nodes(folder: Path, encoding: str | None, problems: Problems) -> Iterator[Node]:
+    """Links are followed, and what cannot be opened is an error, so that no planned case is passed over."""
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith(".") and (path.suffix.lower() in _IN_A_FOLDER or path.is_dir()):
+            of_this_path = Problems()
+            try:
+                yield from _nodes(path, encoding, of_this_path)
+                of_this_path.check()
+            except OutlayError as error:
+                problems.add(*error.problems)
 
 
 def _listed(document: Node) -> list[Node]:
@@ -100,7 +107,7 @@ def _cell(column: str, text: str, path: Path, line: int) -> Any:
     if not text.strip():
         return None
     is_json = column == "goal_state" or (column == "input" and text.lstrip().startswith(("{", "[")))
-    return parse_json(text, path, line) if is_json else text
+    return parse_json(text, path, line, typed=True) if is_json else text
 
 
 def _case(node: Node) -> Case:

@@ -3,13 +3,13 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.plan import Expectation
 from outlay.core.round import FieldScore
-from outlay.files.node import Node
+from outlay.files.node import NUMBER, Node
 
 
 class Mode(NamedTuple):
@@ -25,10 +25,32 @@ def normal(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
-def _texts(value: Any) -> list[str]:
-    items = value if isinstance(value, list | tuple) else [] if value is None else [value]
-    texts = (item if isinstance(item, str) else _json(item) for item in items)
-    return [text for text in map(normal, texts) if text]
+def _items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _leaves(value: Any) -> list[Any]:
+    """The values at any depth. Keys and nulls are left out, since they are the shape of an answer and not one."""
+    leaves, pending = [], [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict | list | tuple):
+            pending.extend(item.values() if isinstance(item, dict) else item)
+        elif item is not None:
+            leaves.append(item)
+    return leaves
+
+
+def _texts(items: Sequence[Any]) -> list[str]:
+    return [text for item in items if (text := normal(_text(item)))]
+
+
+def _text(item: Any) -> str:
+    return item if isinstance(item, str) else _json(item)
+
+
+def _is_number(item: Any) -> bool:
+    return isinstance(item, int | float) and not isinstance(item, bool)
 
 
 def _json(value: Any) -> str:
@@ -43,13 +65,16 @@ def _parse_texts(node: Node, what: str) -> list[str]:
 
 
 def _exact_set(expected: Expectation, value: Any) -> FieldScore:
-    wanted, found = set(_texts(expected.argument)), set(_texts(value))
+    wanted = set(_texts(expected.argument))
+    # Expected items are kept as typed, so the number 19.9 has to be matched with the text 19.90.
+    spellings = {json.loads(text): text for text in wanted if NUMBER.fullmatch(text)}
+    found = set(_texts([spellings.get(item, item) if _is_number(item) else item for item in _items(value)]))
     missing, unexpected = tuple(sorted(wanted - found)), tuple(sorted(found - wanted))
     return FieldScore(expected.field, expected.mode, wanted == found, missing, unexpected, len(wanted & found))
 
 
 def _must_include(expected: Expectation, value: Any) -> FieldScore:
-    found = _texts(value) if value != {} else []
+    found = _texts(_leaves(value))
     missing = tuple(word for word in _texts(expected.argument) if not any(word in text for text in found))
     return FieldScore(
         expected.field, expected.mode, bool(found) and not missing, missing, detail="" if found else "empty"
@@ -74,6 +99,8 @@ def _same(wanted: Any, found: Any) -> bool:
 
 
 def _parse_pattern(node: Node, what: str) -> str:
+    if not node.string(what):
+        raise node.error(f"{what} is empty, so it would accept anything", "write one, or use `mode: ignore`")
     try:
         return re.compile(node.string(what)).pattern
     except (re.error, OverflowError, RecursionError) as error:
@@ -82,45 +109,26 @@ def _parse_pattern(node: Node, what: str) -> str:
 
 def _regex(expected: Expectation, value: Any) -> FieldScore:
     # The text is not normalised: a pattern may be about its line breaks or its full-width punctuation.
-    items = value if isinstance(value, list) else [] if value is None else [value]
-    if any(re.search(expected.argument, item if isinstance(item, str) else _json(item)) for item in items):
+    if any(re.search(expected.argument, _text(item)) for item in _items(value)):
         return FieldScore(expected.field, expected.mode, True)
     return FieldScore(expected.field, expected.mode, False, detail=f"no match for {expected.argument}")
 
 
-def _validator(schema: Any) -> Any:
-    from jsonschema import Draft202012Validator, validators
-
-    return validators.validator_for(schema, default=Draft202012Validator)
-
-
 def _parse_schema(node: Node, what: str) -> Any:
-    from jsonschema import SchemaError
+    from outlay.scoring.schema import parse_schema
 
-    node.mapping(what)
-    schema = node.plain()
-    try:
-        _validator(schema if isinstance(schema.get("$schema"), str) else {}).check_schema(schema)
-    except SchemaError as error:
-        raise node.error(f"{what} is not a JSON Schema: {error.message}", "mend the schema") from None
-    return schema
+    return parse_schema(node, what)
 
 
 def _json_schema(expected: Expectation, value: Any) -> FieldScore:
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
+    from outlay.scoring.schema import violation
 
-    # An empty registry, because the default one fetches a remote $ref over the network.
-    validator = _validator(expected.argument)(expected.argument, registry=Registry())
     try:
-        error = best_match(validator.iter_errors(value))
-    except Unresolvable as unknown:
-        cause = f"the schema of {quoted(expected.field)} refers to {quoted(unknown.ref)}, which it does not hold"
-        raise OutlayError(cause, "define it under $defs") from None
+        detail = violation(expected.argument, value)
     except RecursionError:
-        raise OutlayError(f"the schema of {quoted(expected.field)} refers to itself without end", "mend it") from None
-    return FieldScore(expected.field, expected.mode, error is None, detail=error.message[:200] if error else "")
+        cause = f"the schema of {quoted(expected.field)} refers to itself without end, or the output nests too deeply"
+        raise OutlayError(cause, "mend the schema") from None
+    return FieldScore(expected.field, expected.mode, not detail, detail=detail[:200])
 
 
 MODES = {
