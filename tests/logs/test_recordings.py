@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 from decimal import Decimal
 from pathlib import Path
@@ -93,3 +94,29 @@ def test_generated_logs_read_by_worker_processes_equal_their_truth(home, monkeyp
     totals = outlay.usage().totals
 
     assert {"requests": totals.requests, **totals.tokens.to_json()} == truth
+
+
+def places(value):
+    """Every place in a JSON value, as its container and key."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@pytest.mark.parametrize(
+    "name", ["claude-compact", "codex-subagent_fork_slow", "codex-0.120.0-fork", "gemini-compact", "qwen-subagent"]
+)
+def test_no_value_in_a_log_stops_a_scan(name, home):
+    install(name, home)
+    rng = random.Random(name)
+    odd = [None, "", "\ud83d", "\0", -1, 10**30, 1.5, [], {}, True, "0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59Z"]
+    for path in list(home.rglob("*.jsonl")):
+        for copy in range(30):
+            records = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+            for container, key in rng.sample(list(places(records)), 40):
+                container[key] = rng.choice(odd)
+            path.with_stem(f"{path.stem}-{copy}").write_text("\n".join(map(json.dumps, records)))
+    report = outlay.usage()
+
+    assert report.unreadable_lines > 0
+    assert outlay.export("all.jsonl").requests == report.totals.requests > 0

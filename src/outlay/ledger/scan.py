@@ -17,6 +17,7 @@ Progress = Callable[[int, int], object]
 """Told the bytes read so far, and the bytes to read."""
 
 _COMMIT_EVERY_SECONDS = 5  # so that a long first scan gets somewhere even if it is always interrupted
+_SETTLE_EVERY_PIECES = 250  # while the workers are still reading, and not all after them
 
 
 class Scan(NamedTuple):
@@ -104,14 +105,16 @@ def read_files(
             set_setting(ledger, "recounting", True)
         entries, committed = Entries(ledger, book), time.monotonic()
         done, size = 0, sum(map(unread_bytes, jobs.items()))
-        for piece in read_all(list(jobs.items()), parallel):
+        for number, piece in enumerate(read_all(list(jobs.items()), parallel), 1):
             entries.add_findings(piece.found, piece.bookmark.log, piece.bookmark.version)
             _save_bookmark(ledger, piece)
             done += unread_bytes((piece.file, jobs[piece.file])) * piece.last
             if progress:
                 progress(done, size)
-            if time.monotonic() - committed > _COMMIT_EVERY_SECONDS:
+            due = time.monotonic() - committed > _COMMIT_EVERY_SECONDS
+            if due or number % _SETTLE_EVERY_PIECES == 0:
                 entries.settle()
+            if due:
                 ledger.commit()
                 begin(ledger)
                 committed = time.monotonic()

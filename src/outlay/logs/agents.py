@@ -100,7 +100,12 @@ def _is_lines(path: str) -> bool:
 def _is_chat(path: str) -> bool:
     """Whatever its extension, so that a new format is reported and not passed over."""
     folders = path.split(os.sep)[-3:]
-    return "chats" in folders[:2] and not folders[-1].startswith(".") and not path.endswith((".tmp", ".runtime.json"))
+    return "chats" in folders[:2] and not folders[-1].startswith(".") and not path.endswith(".tmp")
+
+
+def _is_qwen_chat(path: str) -> bool:
+    """Its `chats` folders also hold files of other kinds."""
+    return _is_chat(path) and (path.endswith(".jsonl") or os.path.basename(path).startswith("session-"))
 
 
 AGENTS = {
@@ -142,7 +147,7 @@ AGENTS = {
             "OPENCODE_DB",
             "titles, and cut or killed streams",
         ),
-        Agent("qwen", "Qwen Code", 1, _qwen_roots, _is_chat, "QWEN_RUNTIME_DIR", ""),
+        Agent("qwen", "Qwen Code", 1, _qwen_roots, _is_qwen_chat, "QWEN_RUNTIME_DIR", ""),
     )
 }
 
@@ -201,7 +206,8 @@ def transcript_files(path: str, agent: str = "") -> list[LogFile]:
     """A transcript that the user named, and its subagents' transcripts."""
     path = os.path.realpath(path)
     agent = agent or _agent_of(path)
-    return [log_file(path, agent), *logs_under(path.removesuffix(".jsonl"), agent, lambda error: None)]
+    subagents = join(path.removesuffix(".jsonl"), "subagents")
+    return [log_file(path, agent), *logs_under(subagents, agent, lambda error: None)]
 
 
 def _agent_of(path: str) -> str:

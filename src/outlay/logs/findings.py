@@ -14,6 +14,7 @@ MAX_COUNT = 10**12
 """No request is this large, and sums of such counts stay within SQLite's integers."""
 LAST_INSTANT_MS = 7_258_118_400_000  # the year 2200
 MAX_LISTED_PROBLEMS = 20
+_DIGEST = blake2b(digest_size=8)
 
 
 class Strand(NamedTuple):
@@ -70,7 +71,9 @@ class Total(NamedTuple):
 
 def identity(key: str) -> int:
     """A key as 64 bits, which SQLite stores and indexes as one integer."""
-    return int.from_bytes(blake2b(key.encode(), digest_size=8).digest(), signed=True)
+    digest = _DIGEST.copy()  # a third quicker than a new one
+    digest.update(key.encode())
+    return int.from_bytes(digest.digest(), signed=True)
 
 
 class Findings:
@@ -85,6 +88,8 @@ class Findings:
         self.totals: list[Total] = []
         self.problems: list[tuple[int, str]] = []
         self.unreadable = 0
+        self._strand: Strand | None = None
+        self._sightings: list[Sighting] = []
 
     def request(
         self,
@@ -97,10 +102,15 @@ class Findings:
         line_id: str = "",
     ) -> None:
         """`key` must be the same for every copy of the request, wherever it is found, and must never change."""
-        if 0 < at_ms < LAST_INSTANT_MS:
-            self.requests.setdefault(strand, []).append((identity(key), at_ms, *counts, +incomplete, message, line_id))
-        else:
+        if not 0 < at_ms < LAST_INSTANT_MS:
             self.problem(0, "a request has no usable timestamp")
+            return
+        if strand is not self._strand:
+            self._strand, self._sightings = strand, self.requests.setdefault(strand, [])
+        fresh, read, short, long, output, searches = counts
+        self._sightings.append(
+            (identity(key), at_ms, fresh, read, short, long, output, searches, +incomplete, message, line_id)
+        )
 
     def prompt(self, key: str, at_ms: int, strand: Strand) -> None:
         if 0 < at_ms < LAST_INSTANT_MS:

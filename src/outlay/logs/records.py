@@ -38,7 +38,7 @@ class Shape(Generic[Record]):
         """Each record with its line number."""
         decode, idle, unless = self._decode, self._idle, self._unless
         for number, line in enumerate(lines, first):
-            if line.find(idle, 0, _HEAD_BYTES) < 0 or (unless and line.find(unless, -_TAIL_BYTES) >= 0):
+            if line.find(idle, 0, _HEAD_BYTES) < 0 or (unless and line.rfind(unless, -_TAIL_BYTES) >= 0):
                 try:
                     yield number, decode(line)
                 except (ValueError, RecursionError):

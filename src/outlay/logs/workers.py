@@ -18,7 +18,8 @@ Job = tuple[LogFile, Bookmark]
 
 _BYTES_WORTH_A_WORKER = 40 << 20
 _MAX_WORKERS = 8  # more would only wait for the one process that writes
-_QUEUED_PIECES = 64
+_BATCH_BYTES = 1 << 18  # handing over each file by itself would keep the processes switching
+_QUEUED_BATCHES = 16
 
 
 def read_all(jobs: Sequence[Job], parallel: bool = True) -> Iterator[Piece]:
@@ -46,7 +47,10 @@ def _read_in_workers(jobs: Sequence[Job], count: int) -> Iterator[Piece]:
     argv = [sys.executable, "-S", "-P", "-m", __name__]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [_package_folder(), *sys.path]))}
     with ExitStack() as stack:
-        workers = [stack.enter_context(Popen(argv, stdin=PIPE, stdout=PIPE, env=environment)) for _ in range(count)]
+        workers = [
+            stack.enter_context(Popen(argv, _BATCH_BYTES, stdin=PIPE, stdout=PIPE, env=environment))
+            for _ in range(count)
+        ]
         for number, worker in enumerate(workers):
             stack.callback(worker.kill)
             assert worker.stdin
@@ -76,7 +80,7 @@ def _serve() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     gc.disable()  # reading makes no cycles
-    outbox: Queue[bytes] = Queue(_QUEUED_PIECES)
+    outbox: Queue[bytes] = Queue(_QUEUED_BATCHES)
 
     def send() -> None:
         try:
@@ -92,9 +96,14 @@ def _serve() -> None:
         jobs = pickle.load(sys.stdin.buffer)
     except (EOFError, pickle.UnpicklingError):
         return
+    batch = bytearray()
     for job in jobs:
         for piece in read_log(*job):
-            outbox.put(pickle.dumps(piece))
+            batch += pickle.dumps(piece)
+            if len(batch) >= _BATCH_BYTES:
+                outbox.put(bytes(batch))
+                batch.clear()
+    outbox.put(bytes(batch))
     outbox.put(b"")
     sender.join()
 

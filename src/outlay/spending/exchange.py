@@ -26,7 +26,7 @@ Item = TypeVar("Item")
 
 
 class Exported(Struct, gc=False):
-    format: Literal[1]
+    format: Annotated[int, Meta(ge=1, le=FORMAT)]
     id: Annotated[str, Meta(min_length=16, max_length=16)]
     at: Annotated[datetime, Meta(tz=True)]
     source: Annotated[str, Meta(min_length=1)]
@@ -120,14 +120,14 @@ def read_rows(path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported
 
 
 def _refuse(error: Exception, path: StrPath, number: int, problems: Problems) -> None:
-    if "$.format" in str(error):
+    if str(error) == f"Expected `int` <= {FORMAT} - at `$.format`":
         raise OutlayError("the export is in a format that this Outlay does not know", "upgrade Outlay", path, number)
     problem = Problem(f"not a row of an export ({str(error).replace('$.', '')})", _REMEDY, path, number)
     problems.add(problem)
 
 
 def _read_jsonl(path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported]]:
-    decode = msgspec.json.Decoder(Exported).decode
+    decode = msgspec.json.Decoder(Exported, strict=False).decode
     with open(path, "rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
             try:
@@ -141,7 +141,8 @@ def _read_jsonl(path: StrPath, problems: Problems) -> Iterator[tuple[int, Export
 
 def _read_csv(path: StrPath, problems: Problems) -> Iterator[tuple[int, dict[str, Any]]]:
     with open_table(path, COLUMNS) as table:
-        for number, cells in table.rows(problems):
+        for number, written in table.rows(problems):
+            cells = {name: cell.strip() for name, cell in written.items()}
             for name in _TEXT_COLUMNS:
                 if cells[name][:1] == "'" and cells[name][1:].startswith(FORMULA_STARTS):
                     cells[name] = cells[name][1:]
