@@ -139,6 +139,21 @@ def test_own_rates_win_from_their_date_and_change_the_version(write, monkeypatch
     assert load_prices().version != before
 
 
+def test_a_cache_rate_that_own_rates_leave_out_is_unknown_unless_the_model_is_free(write, monkeypatch):
+    monkeypatch.setenv("OUTLAY_PRICES", str(write("mine.toml", OWN + "[[rates]]\nmodel='free'\ninput=0\noutput=0")))
+
+    assert price("gpt-5.4", Tokens(10, cache_read=1000)) is None
+    assert price("free", Tokens(1, 2, 3, 4, 5)) == 0
+
+
+@pytest.mark.parametrize("name", ["Claude-Opus-4-6[1m]", " claude-opus-4-6 ", "models/claude-opus-4-6"])
+def test_own_rates_and_aliases_take_a_name_as_a_log_spells_it(write, monkeypatch, name):
+    text = f"aliases = {{'mine[1m]' = '{name}'}}\n[[rates]]\nmodel='{name}'\ninput=1\noutput=1"
+    monkeypatch.setenv("OUTLAY_PRICES", str(write("mine.toml", text)))
+
+    assert price(name) == price("mine[1m]") == Decimal("0.1")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -148,7 +163,9 @@ def test_own_rates_win_from_their_date_and_change_the_version(write, monkeypatch
         ("[[rates]]\nmodel='m'\ninput=1\noutput=1\ncached=1", "unknown key 'cached'"),
         ("[[rates]]\nmodel='m'\ninput=1\noutput=1\nabove=5", "only long-context"),
         ("[[rates]]\nmodel='m'\ninput=1\noutput=1\n" * 2, "two entries"),
+        ("[[rates]]\nmodel=''\ninput=1\noutput=1", "model is empty"),
         ("rates = [", "not valid TOML"),
+        pytest.param("rates = " + "9" * 5000, "not valid TOML", id="overlong number"),
     ],
 )
 def test_a_slip_in_own_rates_is_an_error(write, monkeypatch, text, message):
@@ -184,3 +201,10 @@ def test_an_update_lists_its_changes_and_a_bad_feed_changes_nothing(cli, write, 
 
     assert (update["added"], update["changed"]) == (["openai/gpt-new"], ["openai/gpt-5.4"])
     assert price("gpt-new") == Decimal("0.03")
+
+
+def test_a_feed_with_a_bad_pattern_is_refused(cli, write):
+    model = {"id": "gpt-5.4", "match": {"regex": "("}, "prices": {"input_mtok": 1}}
+    feed = write("feed.json", json.dumps([{"id": "openai", "models": [model]}]))
+
+    assert "not a price feed" in cli.refusal("prices", "--update", feed)

@@ -12,7 +12,7 @@ from outlay.files.home import data_folder
 from outlay.files.text import read_text
 from outlay.pricing import corrections
 from outlay.pricing.catalogue import Catalogue, Entry, load_catalogue
-from outlay.pricing.rates import Steps, Tariff, tariff_of
+from outlay.pricing.rates import Steps, Tariff, tariff_of, with_cache_as_input
 
 _UNPRICED = Cost(unknown=1)
 _QUARTER_HOUR = 900
@@ -70,7 +70,7 @@ class PriceBook:
         self, model: str, at: datetime, *, tier: str = "standard", provider: str = "", region: str = ""
     ) -> Tariff | None:
         """The rates in force, or None if the book has none. They are constant within a UTC quarter hour."""
-        name = corrections.DECORATION.sub("", model.strip().lower())
+        name = corrections.bare_name(model)
         name, tier = self._aliases.get(name, name), tier or "standard"
         at = at.astimezone(UTC) if at.tzinfo else at
         day, minute = at.date().isoformat(), at.hour * 60 + at.minute
@@ -87,7 +87,10 @@ class PriceBook:
         for name in names:
             periods = self._own.get((name, tier), {})
             if started := [since for since in periods if since <= day]:
-                return tariff_of(name, periods[max(started)], self._own_source)
+                steps = periods[max(started)]
+                # A cache rate that a user left out is unknown: the input rate is often ten times too high.
+                is_free = not any(rate for _, rate in steps["input"])
+                return tariff_of(name, with_cache_as_input(steps) if is_free else steps, self._own_source)
         return None
 
     def _find(self, name: str, provider: str) -> tuple[str, Entry, str] | None:
@@ -145,7 +148,7 @@ class PriceBook:
         if region == "us" and seller == "anthropic":
             steps = _scaled(steps, corrections.US_ONLY_TENTHS)
             sources.append(corrections.US_ONLY_SOURCE)
-        return tariff_of(model, steps, "; ".join(sources), assumed) if "input" in steps else None
+        return tariff_of(model, with_cache_as_input(steps), "; ".join(sources), assumed) if "input" in steps else None
 
 
 def _standard(entry: Entry, day: str, minute: int) -> Steps:

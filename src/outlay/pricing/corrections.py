@@ -33,8 +33,6 @@ PROVIDER_ALIASES = {
 
 BEDROCK_NAME = re.compile(r"([a-z-]+\.)?(anthropic|amazon)\.")
 VERTEX_NAME = re.compile(r"claude-.*@\d{8}$")
-DECORATION = re.compile(r"^models/|\[1m\]$")
-"""Gemini's resource prefix, and Claude Code's mark for a 1M-token window. Neither changes the rates."""
 
 FAST_MULTIPLES = {"claude-opus-4-6": 6, "claude-opus-4-7": 6}
 FAST_SOURCE = (
@@ -49,3 +47,8 @@ VERTEX_SOURCE = "Vertex kept its rates when the Gemini API rerouted this model, 
 
 SAME_OPENAI_TIER = {"priority": "fast", "fast": "priority"}
 """OpenAI has two names for one tier, and newer models are listed under only one."""
+
+
+def bare_name(model: str) -> str:
+    """Less Gemini's resource prefix and Claude Code's mark for a 1M-token window. Neither changes the rates."""
+    return model.strip().lower().removeprefix("models/").removesuffix("[1m]")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -44,7 +45,9 @@ def _names(clause: dict[str, Any]) -> Iterator[str]:
     if kind in ("or", "and"):
         for each in operand:
             yield from _names(each)
-    elif kind != "regex":
+    elif kind == "regex":
+        re.compile(operand)  # so that a bad one fails the update, and not a later look-up
+    else:
         yield operand
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.words import choose_from
 from outlay.files.node import Node
+from outlay.pricing.corrections import bare_name
 from outlay.pricing.rates import TIERS, UNITS, Steps, to_picodollars, to_quoted
 
 OwnRates = Mapping[tuple[str, str], Mapping[str, Steps]]
@@ -20,8 +20,8 @@ def parse_own_rates(text: str, path: Path) -> tuple[OwnRates, dict[str, str]]:
     try:
         # Rates are kept as typed, so that they never pass through a float.
         parts = Node.of(tomllib.loads(text, parse_float=str), path).mapping("the file", ("rates", "aliases"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise OutlayError(f"not valid TOML: {error}", "quote each model's name", path) from None
+    except (ValueError, RecursionError) as error:
+        raise OutlayError(f"not valid TOML: {error}", "mend it; a model's name needs quotes", path) from None
     rates: dict[tuple[str, str], dict[str, Steps]] = {}
     for node in parts["rates"].items("rates (each headed [[rates]])") if "rates" in parts else ():
         _add(rates, node)
@@ -29,12 +29,12 @@ def parse_own_rates(text: str, path: Path) -> tuple[OwnRates, dict[str, str]]:
         if any(steps["input"][0][0] for steps in periods.values()):
             raise OutlayError(f"{quoted(model)} has only long-context rates", "add an entry without `above`", path)
     aliases = parts["aliases"].mapping("aliases") if "aliases" in parts else {}
-    return rates, {name.lower(): node.string(f"the alias {quoted(name)}").lower() for name, node in aliases.items()}
+    return rates, {bare_name(name): _model(node, f"the alias {quoted(name)}") for name, node in aliases.items()}
 
 
 def _add(rates: dict[tuple[str, str], dict[str, Steps]], node: Node) -> None:
     given = node.mapping("[[rates]]", ("model", "since", "tier", "above", *UNITS), ("model", "input", "output"))
-    model = given["model"].string("model").lower()
+    model = _model(given["model"], "model")
     tier = given["tier"].string("tier") if "tier" in given else "standard"
     if tier not in TIERS:
         raise node.error(f"unknown tier {quoted(tier)}", choose_from(tier, TIERS))
@@ -46,6 +46,12 @@ def _add(rates: dict[tuple[str, str], dict[str, Steps]], node: Node) -> None:
         steps[unit] = sorted([*steps.get(unit, ()), [above, _rate(unit, given[unit], model)]])
 
 
+def _model(node: Node, what: str) -> str:
+    if not (name := bare_name(node.string(what))):
+        raise node.error(f"{what} is empty", "give a model's name")
+    return name
+
+
 def _day(node: Node) -> str:
     try:
         return date.fromisoformat(node.string("since")).isoformat()
@@ -54,7 +60,7 @@ def _day(node: Node) -> str:
 
 
 def _rate(unit: str, node: Node, model: str) -> int:
-    typed: Any = node.string(unit)
+    typed = node.string(unit)
     try:
         rate = Decimal(typed)
         if 0 <= rate < 10**6 and to_quoted(unit, to_picodollars(unit, rate)) == rate:

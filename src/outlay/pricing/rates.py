@@ -71,6 +71,15 @@ class Tariff(NamedTuple):
         return self.brackets[bisect_left(self.thresholds, prompt_tokens)]
 
 
+def with_cache_as_input(steps: Steps) -> Steps:
+    """A vendor that lists no cache rate bills those tokens as input.
+
+    One that charges for writes may charge more for the long-lived ones, so that rate is not guessed.
+    """
+    units = ("cache_read",) if "cache_write" in steps else ("cache_read", "cache_write", "cache_write_1h")
+    return dict.fromkeys(units, steps["input"]) | steps
+
+
 def tariff_of(model: str, steps: Steps, source: str, assumed: str = "") -> Tariff:
     thresholds = sorted({start for unit in steps.values() for start, _ in unit if start})
     return Tariff(model, tuple(thresholds), tuple(_rates(steps, start) for start in (0, *thresholds)), source, assumed)
@@ -78,14 +87,4 @@ def tariff_of(model: str, steps: Steps, source: str, assumed: str = "") -> Tarif
 
 def _rates(steps: Steps, above: int) -> Rates:
     listed = {unit: rate for unit, each in steps.items() for start, rate in each if start <= above}
-    # A vendor that lists no cache rate bills those tokens as input. One that charges for writes may charge
-    # more for the long-lived ones, so that rate is not guessed.
-    fresh = listed.get("input")
-    return Rates(
-        fresh,
-        listed.get("cache_read", fresh),
-        listed.get("cache_write", fresh),
-        listed.get("cache_write_1h", None if "cache_write" in listed else fresh),
-        listed.get("output"),
-        listed.get("search"),
-    )
+    return Rates(*map(listed.get, UNITS))

@@ -41,7 +41,7 @@ def update_prices(source: str = FEED_URL) -> PriceUpdate:
     feed = _fetch(source) if re.match("https?://", source) else read_text(source, MAX_FEED_BYTES)
     try:
         content = to_catalogue(json.loads(feed, parse_float=Decimal), f"genai-prices of {today}", today)
-    except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RecursionError, re.error) as error:
         cause = f"this is not a price feed that Outlay knows ({error})"
         raise OutlayError(cause, "the book is unchanged; upgrade Outlay or name another feed", source) from None
     try:
