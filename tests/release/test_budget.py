@@ -38,6 +38,38 @@ def test_unknown_costs_are_not_zero(cli, write):
     assert cli("budget", none).stdout.count("unknown") == 3
 
 
+def test_the_days_between_two_configurations_are_not_waiting_time(write):
+    text = "case,run,configuration,started_at,seconds\na,1,old,2026-09-16 10:00,60\na,1,new,{},30\n"
+
+    assert outlay.budget(write("apart.csv", text.format("2026-09-19 10:00"))).seconds.expected == 90
+    assert outlay.budget(write("together.csv", text.format("2026-09-16 10:00"))).seconds.expected == 60
+
+
+def test_a_run_with_no_known_end_does_not_shorten_the_wait(write):
+    runs = write("runs.csv", "case,run,started_at,seconds\na,1,2026-09-16 10:00,60\na,2,2026-09-16 10:01,\n")
+
+    assert outlay.budget(runs).seconds.expected == 120
+
+
+def test_runs_that_ended_in_an_error_make_the_history_partial(write):
+    budget = outlay.budget(write("runs.csv", "case,run,cost,error\na,1,0.5,\nb,1,0,rate limit\n"))
+
+    assert "partial: 1 run ended in an error" in budget.notes[0]
+
+
+def test_a_planned_case_may_be_named_like_a_total(write):
+    runs = write("runs.csv", "case,run,cost\nsum,1,0.5\n")
+
+    assert outlay.budget(runs, cases=write("c.yaml", "id: sum"), repeats=2).cost.expected == 1
+
+
+def test_a_budget_at_list_price_names_its_book(cli, write):
+    runs = write("runs.csv", "case,run,model,input_tokens,output_tokens\na,1,gpt-5.4-mini,1000,10\n")
+
+    assert cli.json("budget", runs)["price_books"] == [cli.json("prices")["price_book"]]
+    assert "genai-prices" in cli("budget", runs).stdout
+
+
 def test_the_range_covers_about_four_rounds_in_five(write):
     rng, covered = random.Random(7), 0
     for _ in range(200):

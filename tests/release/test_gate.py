@@ -129,6 +129,26 @@ def test_cost_counts_failures_and_elapsed_time_is_not_summed_time(files):
     assert (partial.cost.known, partial.cost.unknown, partial.cost_per_passed_run) == (Decimal("0.0048"), 2, None)
 
 
+def test_a_time_that_lacks_runs_says_so(cli, write):
+    runs = write("runs.csv", "case,run,passed,started_at,seconds\na,1,true,2026-09-16 10:00,4\na,2,true,,5\na,3,true,,")
+
+    report, text = cli.json("gate", runs, status=3), cli("gate", runs, status=3).stdout
+
+    assert [report[key] for key in ("elapsed_seconds", "undated", "run_seconds", "untimed")] == [4, 2, 9, 1]
+    assert "≥4.0 s (2 attempts unknown)" in text
+    assert "≥9.0 s (1 attempt unknown)" in text
+
+
+def test_an_unpriced_model_is_named(write):
+    rows = ["case,run,passed,model,input_tokens,output_tokens", "a,1,true,banana,9,9", "a,2,true,gpt-5.4,9,9"]
+    runs = write("runs.csv", "\n".join([*rows, "a,3,true,gpt-5.4-mini,,"]))
+
+    (warning,) = outlay.gate(runs).configurations[0].warnings
+
+    assert "used banana;" in warning
+    assert warning in outlay.budget(runs).notes
+
+
 def test_recorded_costs_are_exact_and_never_added_to_list_prices(write):
     row = '{{"case": "a", "run": {}, "passed": true, "model": "gpt-5.4", "input_tokens": 9, "output_tokens": 9{}}}\n'
     runs = write("runs.jsonl", row.format(1, ', "cost": 0.10000000000000000001') + row.format(2, ""))

@@ -9,11 +9,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from outlay.core.money import EXACT, Basis, Cost, plain_or_none, share
 from outlay.core.plan import Plan
-from outlay.core.round import NO_SPEND, Attempt, Round
+from outlay.core.round import NO_SPEND, Attempt, Outcome, Round
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
-from outlay.release.grid import LOST, elapsed_seconds, grids
-from outlay.release.load import RoundPath, load_round
+from outlay.release.diagnosis import unpriced
+from outlay.release.grid import LOST, elapsed_seconds, grids, span_of
+from outlay.release.load import RoundPath, load_history
 from outlay.scoring.cases import load_cases
 from outlay.stats.student import t_quantile
 
@@ -43,6 +44,8 @@ class Budget:
     seconds: Range[float] | None
     notes: tuple[str, ...]
     """What the history lacks, and what was assumed."""
+    price_books: tuple[str, ...]
+    """Those that priced the history."""
 
     @property
     def runs(self) -> int:
@@ -65,6 +68,7 @@ class Budget:
             "configurations": self.configurations,
             "history_runs": self.history_runs,
             "notes": self.notes,
+            "price_books": self.price_books,
         }
 
 
@@ -77,10 +81,11 @@ def budget_round(
     encoding: str | None = None,
 ) -> Budget:
     """Project the next round from a recorded one. `cases` and `repeats` are the next round's."""
-    history = load_round(round, configuration=configuration, encoding=encoding, judge=False)
+    planned = () if cases is None else load_cases(cases, encoding)
+    history = load_history(round, planned, configuration, encoding)
     plan = replace(
         history.plan,
-        cases=history.plan.cases if cases is None else load_cases(cases, encoding),
+        cases=planned or history.plan.cases,
         repeats=history.plan.repeats if repeats is None else repeats,
     )
     plan.check_size()
@@ -99,7 +104,7 @@ def project(history: Sequence[Round], plan: Plan) -> Budget:
             lost += len(slots) - len(whole)
     attempts = [attempt for each in runs.values() for run in each for attempt in run]
     bases = {attempt.spend.cost.basis for attempt in attempts if attempt.spend.cost.known}
-    notes = list(_gaps(plan, runs, lost))
+    notes = [*_gaps(plan, runs, lost), *unpriced(attempts)]
     if len(bases) > 1:
         notes.append("Recorded costs and list prices are never added; project one --configuration at a time.")
     judged = any(attempt.judge_spend != NO_SPEND for attempt in attempts)
@@ -114,6 +119,7 @@ def project(history: Sequence[Round], plan: Plan) -> Budget:
         judge_cost=_cost(plan, runs, lambda attempt: attempt.judge_spend.cost) if judged else None,
         seconds=seconds,
         notes=tuple(notes),
+        price_books=tuple(dict.fromkeys(round.price_book for round in history if round.price_book)),
     )
 
 
@@ -126,6 +132,8 @@ def _gaps(plan: Plan, runs: Runs, lost: int) -> Iterator[str]:
         yield f"The history is partial: {lost:,} of its {count(lost + len(every), 'run')} left no whole record."
     if unknown := sum(any(attempt.spend.cost.unknown for attempt in run) for run in every):
         yield f"The history is partial: the cost of {count(unknown, 'run')} is unknown, and is left out of the mean."
+    if errors := sum(bool(run[-1].error) and run[-1].outcome is Outcome.UNJUDGED for run in every):
+        yield f"The history is partial: {count(errors, 'run')} ended in an error, and a whole run may cost more."
     if new := len({case.id for case in plan.cases} - {run[0].case for run in every}):
         yield f"The history has no run of {count(new, 'case')}; the others' mean stands in."
 
@@ -174,13 +182,21 @@ def _seconds(history: Sequence[Round], plan: Plan, runs: Runs, notes: list[str])
 
 
 def _wait(round: Round) -> tuple[float, int] | None:
-    """The time that a round took, and the number of runs that fell within it."""
+    """The time that a round took, and the number of whole runs that fell within it."""
     attempts, seconds = round.attempts, round.elapsed_seconds
     if seconds is None:
-        attempts = tuple(attempt for attempt in attempts if attempt.started_at or attempt.finished_at)
-        seconds = elapsed_seconds(attempts)
-    ran = len({(attempt.configuration, attempt.case, attempt.repeat) for attempt in attempts})
-    return (seconds, ran) if ran and seconds is not None else None
+        attempts = tuple(attempt for attempt in attempts if span_of(attempt))
+        seconds = _elapsed(attempts)
+    ran = len({(each.configuration, each.case, each.repeat) for each in attempts if each.stop_reason not in LOST})
+    return (seconds, ran) if ran else None
+
+
+def _elapsed(attempts: Sequence[Attempt]) -> float:
+    """One file may hold configurations that ran on different days, and nobody waited through the days between."""
+    by_configuration = defaultdict(list)
+    for attempt in attempts:
+        by_configuration[attempt.configuration].append(attempt)
+    return min(elapsed_seconds(attempts) or 0, sum(elapsed_seconds(each) or 0 for each in by_configuration.values()))
 
 
 def _spread(samples: list[list[float]], planned: int) -> float | None:

@@ -1,12 +1,12 @@
 """Why runs did not pass, and what passing would not have shown."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from outlay.core.plan import Plan
-from outlay.core.round import FieldScore, Outcome
+from outlay.core.round import Attempt, FieldScore, Outcome
 from outlay.core.words import count, some
 from outlay.release.grid import CaseResult, Slot
 from outlay.scoring.score import only_checks_presence
@@ -121,6 +121,13 @@ def _kind(score: FieldScore) -> str:
         return score.detail or "missing keywords"
     kinds = {"equals": "another value", "regex": "no match", "json_schema": "breaks the schema"}
     return kinds.get(score.mode, "rejected")
+
+
+def unpriced(attempts: Iterable[Attempt]) -> Iterator[str]:
+    """Names the models of attempts whose tokens are all known and whose list price is not."""
+    lacking = (each for each in attempts if each.spend.cost.unknown and not each.spend.unmetered)
+    if models := sorted({model for each in lacking if each.spend.cost.basis == "list" for model in each.models}):
+        yield f"The price book lacks a rate for runs that used {some(models)}; see `outlay prices MODEL`."
 
 
 def uncovered(plan: Plan) -> Iterator[str]:

@@ -10,7 +10,7 @@ from outlay.core.round import CUT_OFF, Hold, Outcome, Round, Spend, Verdict
 from outlay.core.words import count
 from outlay.files.text import StrPath
 from outlay.release import diagnosis
-from outlay.release.grid import CaseResult, Slot, elapsed_seconds, grids
+from outlay.release.grid import CaseResult, Slot, elapsed_seconds, grids, span_of
 from outlay.release.load import RoundPath, load_round
 from outlay.release.report import CaseCounts, GateReport, Judgement, RunCounts
 from outlay.stats.repeats import failure_rate_bound, pass_at_k, pass_hat_k
@@ -86,7 +86,7 @@ def _judgement(round: Round, name: str, rows: tuple[CaseResult, ...], recall_flo
         configuration=name,
         verdict=None if plan.max_attempts else _worst(hold.verdict for hold in holds),
         reasons=_reasons(plan, runs, holds),
-        warnings=tuple(_recall_warnings(fields, recall_floor)),
+        warnings=(*_recall_warnings(fields, recall_floor), *diagnosis.unpriced(attempts)),
         repeats=plan.repeats,
         cases=cases,
         runs=runs,
@@ -99,7 +99,9 @@ def _judgement(round: Round, name: str, rows: tuple[CaseResult, ...], recall_flo
         cost_per_passed_run=None if spend.cost.unknown else per_pass,
         known_cost_per_passed_run=per_pass,
         elapsed_seconds=elapsed_seconds(attempts) if waited is None else waited,
+        undated=sum(not span_of(attempt) for attempt in attempts) if waited is None else 0,
         run_seconds=float(f"{sum(times):.3f}") if times else None,
+        untimed=len(attempts) - len(times),
         fields=fields,
         causes=diagnosis.causes(rows),
         blocks=tuple(blocks.most_common()),

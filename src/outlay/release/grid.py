@@ -106,13 +106,17 @@ def _slot(repeat: int, tries: Sequence[Attempt], retries_allowed: bool) -> Slot:
 
 def elapsed_seconds(attempts: Iterable[Attempt]) -> float | None:
     """From the first start to the last finish, gaps included."""
-    spans = []
-    for attempt in attempts:
-        start, end, seconds = attempt.started_at, attempt.finished_at, attempt.seconds
-        if start and end:
-            spans.append((start.timestamp(), end.timestamp()))
-        elif start and seconds is not None:
-            spans.append((start.timestamp(), start.timestamp() + seconds))
-        elif end and seconds is not None:
-            spans.append((end.timestamp() - seconds, end.timestamp()))
+    spans = [span for attempt in attempts if (span := span_of(attempt))]
     return round(max(end for _, end in spans) - min(start for start, _ in spans), 3) if spans else None
+
+
+def span_of(attempt: Attempt) -> tuple[float, float] | None:
+    """When an attempt started and finished, in Unix seconds."""
+    start, end, seconds = attempt.started_at, attempt.finished_at, attempt.seconds
+    if start and end:
+        return start.timestamp(), end.timestamp()
+    if start and seconds is not None:
+        return start.timestamp(), start.timestamp() + seconds
+    if end and seconds is not None:
+        return end.timestamp() - seconds, end.timestamp()
+    return None

@@ -24,22 +24,35 @@ def load_round(
     configuration: str | None = None,
     *,
     encoding: str | None = None,
-    judge: bool = True,
 ) -> Round:
-    """Read a round and check it against its plan, which `cases` and `repeats` supply where it has none.
-
-    Without `judge`, a runs file needs no verdicts: only its spend and time are read.
-    """
-    paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(each) for each in path]
-    planned = None if cases is None else load_cases(cases, encoding)
-    if not (len(paths) > 1 or paths[0].is_dir()) or (round := _own_round(paths, planned, repeats)) is None:
-        from outlay.results.formats import read_results
-
-        round = fit(read_results(paths[0], planned or (), encoding, judge), planned, repeats)
+    """Read a round and check it against its plan, which `cases` and `repeats` supply where it has none."""
+    paths, planned = _paths(path), None if cases is None else load_cases(cases, encoding)
+    round = _own_round(paths, planned, repeats)
+    if round is None:
+        round = fit(_results(paths[0], planned or (), encoding, judge=True), planned, repeats)
     return round if configuration is None else only(round, configuration)
 
 
+def load_history(path: RoundPath, cases: Sequence[Case], configuration: str | None, encoding: str | None) -> Round:
+    """A round for its spend and time: a runs file needs no verdicts, and need not have run the `cases`."""
+    paths = _paths(path)
+    round = _own_round(paths, None, None) or fit(_results(paths[0], cases, encoding, judge=False), None, None)
+    return round if configuration is None else only(round, configuration)
+
+
+def _paths(path: RoundPath) -> list[Path]:
+    return [Path(path)] if isinstance(path, str | os.PathLike) else [Path(each) for each in path]
+
+
+def _results(path: Path, cases: Sequence[Case], encoding: str | None, *, judge: bool) -> Round:
+    from outlay.results.formats import read_results
+
+    return read_results(path, cases, encoding, judge)
+
+
 def _own_round(paths: list[Path], cases: Sequence[Case] | None, repeats: int | None) -> Round | None:
+    if len(paths) == 1 and not paths[0].is_dir():
+        return None
     from outlay.journal.read import is_round, read_round
 
     strangers = [path for path in paths if not is_round(path)]

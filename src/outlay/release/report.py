@@ -55,8 +55,12 @@ class Judgement:
     known_cost_per_passed_run: Decimal | None
     """The same from the known spend alone, which is a lower bound."""
     elapsed_seconds: float | None
+    undated: int
+    """Attempts with no known start and finish, which `elapsed_seconds` may not cover."""
     run_seconds: float | None
     """The attempts' own times, summed. Concurrent runs make this more than the time waited."""
+    untimed: int
+    """Attempts that are not in `run_seconds`."""
     fields: dict[str, FieldResult]
     causes: tuple[Cause, ...]
     blocks: tuple[tuple[Block, int], ...]
@@ -96,7 +100,9 @@ class Judgement:
             "cost_per_passed_run": plain_or_none(self.cost_per_passed_run),
             "judge": None if judge == NO_SPEND else {"tokens": judge.tokens.to_json(), "cost": judge.cost.to_json()},
             "elapsed_seconds": self.elapsed_seconds,
+            "undated": self.undated,
             "run_seconds": self.run_seconds,
+            "untimed": self.untimed,
             "fields": {name: field.to_json() for name, field in self.fields.items()},
             "causes": [cause.to_json() for cause in self.causes],
             "blocks": [

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from outlay.core.words import count
+from outlay.core.words import count, some
 from outlay.release.budget import Budget, Range
 from outlay.render import figures
 from outlay.render.document import Bullets, Document, Span, Table
@@ -17,10 +17,11 @@ def document(budget: Budget) -> Document:
     if budget.judge_cost:
         rows.insert(1, _row("Judge", budget.judge_cost, figures.money))
     basis = f" Cost is {figures.BASIS_LABELS[budget.basis]}." if budget.cost else ""
+    books = f" Rates: {some(budget.price_books)}." if budget.cost and budget.price_books else ""
     return [
         Span(f"Next round: {count(budget.runs, 'run')} ({shape})", "strong"),
         Table(["", "Expected", "80% range"], rows, "lrr"),
-        Bullets([f"From {count(budget.history_runs, 'earlier run')}.{basis}", *budget.notes]),
+        Bullets([f"From {count(budget.history_runs, 'earlier run')}.{basis}{books}", *budget.notes]),
     ]
 
 

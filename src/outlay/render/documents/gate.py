@@ -194,10 +194,15 @@ def spend_rows(judgement: Judgement) -> list[list[str]]:
         ["Cost", _cost(spend)],
         ["Per passed run", per_pass(judgement)],
         ["Judge", _cost(judgement.judge_spend) + ", apart" if judgement.judge_spend != NO_SPEND else ""],
-        ["Elapsed", figures.duration(judgement.elapsed_seconds)],
-        ["Summed run time", figures.duration(judgement.run_seconds)],
+        ["Elapsed", _time(judgement.elapsed_seconds, judgement.undated)],
+        ["Summed run time", _time(judgement.run_seconds, judgement.untimed)],
     ]
     return [row for row in rows if row[1]]
+
+
+def _time(seconds: float | None, unknown: int) -> str:
+    shown = figures.duration(seconds)
+    return f"≥{shown} ({count(unknown, 'attempt')} unknown)" if unknown and seconds is not None else shown
 
 
 def _cost(spend: Spend) -> str:
