@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from outlay.core.errors import OutlayError, Problems
 from outlay.files import table as table_module
-from outlay.files.table import open_table
+from outlay.files.table import Table, open_table
 
 
 def rows_of(content, required=("case_id", "run"), optional=("note",), **options):
@@ -94,3 +94,19 @@ def test_any_table_comes_back_with_its_line_numbers(monkeypatch, notes, separato
         writer.writerow(["a", note, "1"])
 
     assert rows_of(text.getvalue()) == expected
+
+
+def test_an_endless_line_below_the_head_is_refused_without_being_read_whole():
+    class Endless(io.RawIOBase):
+        head = io.BytesIO(b"a,b\n" + b"1,2\n" * 200)
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            return self.head.readinto(buffer) or io.BytesIO(b"x" * len(buffer)).readinto(buffer)
+
+    file = io.TextIOWrapper(io.BufferedReader(Endless()), "utf-8", newline="")
+
+    with pytest.raises(OutlayError, match=r"t\.csv:202: a cell is over the limit"):
+        list(Table(file, "t.csv", ["a", "b"]).rows())

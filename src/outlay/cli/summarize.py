@@ -53,7 +53,7 @@ def _of_files(args: argparse.Namespace) -> Summary:
 
     if missing := [f"--{flag}" for flag in ("tasks", "attempts") if getattr(args, flag) is None]:
         raise OutlayError(f"{' and '.join(missing)} must be given, or else a round", "see `outlay summarize --help`")
-    _refuse(args, ("export", "cases", "repeats"), "applies only to a round")
+    _refuse(args, ("export", "cases", "repeats"), "applies only to a round", "leave it out")
     return summarize(
         args.tasks,
         args.attempts,
@@ -64,7 +64,7 @@ def _of_files(args: argparse.Namespace) -> Summary:
 
 
 def _of_round(args: argparse.Namespace) -> Summary:
-    _refuse(args, ("tasks", "attempts"), "cannot be given with a round")
+    _refuse(args, ("tasks", "attempts"), "cannot be given with a round", "give --tasks and --attempts, or a round")
     from outlay.release.accounts import summarize_round
 
     summary = summarize_round(
@@ -81,7 +81,7 @@ def _of_round(args: argparse.Namespace) -> Summary:
     return summary
 
 
-def _refuse(args: argparse.Namespace, flags: tuple[str, ...], why: str) -> None:
+def _refuse(args: argparse.Namespace, flags: tuple[str, ...], why: str, remedy: str) -> None:
     for flag in flags:
         if getattr(args, flag) is not None:
-            raise OutlayError(f"--{flag} {why}", "leave it out")
+            raise OutlayError(f"--{flag} {why}", remedy)

@@ -7,6 +7,7 @@ it, a repeat of it, empty rows. Cells are handed over exactly as written, since 
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple, TextIO
 
@@ -17,7 +18,7 @@ from outlay.files.text import StrPath
 
 MAX_CELL_CHARACTERS = 16 << 20
 HEADER_WITHIN_LINES = 100
-_MAX_HEAD_LINE_CHARACTERS = 4 * MAX_CELL_CHARACTERS
+_MAX_LINE_CHARACTERS = 4 * MAX_CELL_CHARACTERS
 _BATCH_ROWS = 500  # few enough to stay in the processor's cache
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -78,7 +79,8 @@ class Table:
         self.line_end = "\r\n" if head[0].endswith("\r\n") else "\r" if head[0].endswith("\r") else "\n"
         self.skipped_rows = 0
         """Those not handed over so far: empty, malformed, or a repeat of the header."""
-        self._lines = chain(head[self.header.last_line :], file)
+        # A line past the limit arrives in pieces, so it is refused as an overlong cell or a broken row.
+        self._lines = chain(head[self.header.last_line :], iter(partial(file.readline, _MAX_LINE_CHARACTERS), ""))
         self._key = max(at for at, name in enumerate(self.header.columns) if name and name not in self.extra)
 
     def rows(self, problems: Problems | None = None) -> Iterator[Row]:
@@ -124,9 +126,9 @@ class Table:
     def _read_head(self, file: TextIO) -> list[str]:
         head: list[str] = []
         try:
-            while len(head) < HEADER_WITHIN_LINES and (text := file.readline(_MAX_HEAD_LINE_CHARACTERS)):
-                if len(text) == _MAX_HEAD_LINE_CHARACTERS:
-                    cause = f"a line is over the limit of {_MAX_HEAD_LINE_CHARACTERS:,} characters"
+            while len(head) < HEADER_WITHIN_LINES and (text := file.readline(_MAX_LINE_CHARACTERS)):
+                if len(text) == _MAX_LINE_CHARACTERS:
+                    cause = f"a line is over the limit of {_MAX_LINE_CHARACTERS:,} characters"
                     raise OutlayError(cause, "check that this is a CSV file", self.path, len(head) + 1)
                 if not head and "\0" in text:
                     raise UnicodeError
