@@ -121,6 +121,7 @@ def test_a_shell_line_in_another_language_is_an_agent(suite, write):
         ({"python": "agent:absent"}, "has no attribute 'absent'"),
         ({"python": "absent:answer"}, "interpreter"),
         ({"command": ["no-such-program"]}, "no-such-program"),
+        ({"command": "no-such-program --flag"}, "no-such-program"),
     ],
 )
 def test_an_agent_that_cannot_start_is_bad_input_and_leaves_no_round(suite, agent, cause, home):

@@ -56,6 +56,22 @@ def test_a_mistake_in_a_suite_is_named_before_anything_runs(write, text, message
     assert not (home / "round").exists()
 
 
+def test_a_report_that_could_not_be_written_is_refused_before_the_round(cli, suite, vendor):
+    assert "no such folder" in cli.refusal("run", suite(case("a", calls=1)), "-o", "nowhere/report.html")
+    assert not vendor.bills
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sets a limit on open files")
+def test_a_low_limit_on_open_files_does_not_stop_a_wide_round(cli, suite):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+    agent = {"command": """echo '{"flags": ["right"]}'"""}
+    cli("run", suite(case("a"), agent=agent, repeats=30, concurrency=30), preexec_fn=limit)
+
+
 def test_the_starter_is_released_as_it_comes(cli):
     init("agent", ".")
 

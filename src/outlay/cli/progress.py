@@ -85,7 +85,8 @@ class _Display:
             ):
                 self._listed += 1
                 label = self._label(attempt.configuration, attempt.case)
-                say(f"{attempt.outcome}: {label} #{attempt.repeat}: {_why(attempt)}")
+                again = f", try {attempt.number}" if attempt.number > 1 else ""
+                say(f"{attempt.outcome}: {label} #{attempt.repeat}{again}: {_why(attempt)}")
         if progress.last or time.monotonic() - self._said_at > LINE_SECONDS:
             self._said_at = time.monotonic()
             say(self._status(progress))

@@ -108,6 +108,8 @@ class Used(Struct, frozen=True, omit_defaults=True):
     provider: str = ""
     region: str = ""
     searches: int = 0
+    summed: bool = False
+    """Of several calls, so that its size selects no long-context rate."""
 
 
 class Billed(Record, frozen=True):

@@ -145,6 +145,7 @@ class State:
             provider=used.provider,
             region=used.region,
             searches=used.searches,
+            summed=used.summed,
         )
         return Spend(used.tokens, cost)
 

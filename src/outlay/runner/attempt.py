@@ -158,10 +158,13 @@ def _pure_scores(case: Case, result: Result) -> tuple[FieldScore, ...]:
 
 
 def _used(usage: Iterable[Usage]) -> tuple[Used, ...]:
-    return tuple(Used(each.model, each.tokens, each.tier, "", each.region, each.searches) for each in usage)
+    return tuple(
+        Used(each.model, each.tokens, each.tier, each.provider, each.region, each.searches, each.summed)
+        for each in usage
+    )
 
 
 def _remedy(error: str) -> str:
     if "ModuleNotFoundError" in error:
         return "check the name, or set the configuration's `interpreter` to a Python that has the agent's packages"
-    return "mend that and run again"
+    return "" if "; " in error else "mend that and run again"  # it may have a remedy of its own

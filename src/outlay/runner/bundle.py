@@ -3,13 +3,17 @@
 import io
 import os
 import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from outlay.core.errors import OutlayError
 from outlay.journal.index import relative
+from outlay.runner.agent import Configuration
 from outlay.runner.draft import Draft
 from outlay.runner.sources import is_case
+from outlay.runner.suite import Suite
 
 MAX_BYTES = 512 << 20
 
@@ -30,16 +34,26 @@ def pack(new: Draft) -> Bundle:
     names = [
         name for name in new.found if name in (suite.files or ()) or not (_holds_keys(name) or is_case(name, cases))
     ]
-    if sum(new.found[name].st_size for name in names) > MAX_BYTES:
+    paths = sorted({os.path.normpath(path) for path in (*map(suite.folder.joinpath, names), *_workspaces(suite))})
+    if sum(map(os.path.getsize, paths)) > MAX_BYTES:
         cause = f"the files to send to the cluster are over the limit of {MAX_BYTES >> 20} MiB"
         raise OutlayError(cause, "list fewer under `files`, and put large ones on the workers", suite.path)
-    paths = [os.path.normpath(suite.folder / name) for name in names]
     top = os.path.commonpath([suite.folder, *paths])
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
         for path in paths:
             archive.write(path, os.path.relpath(path, top))
     return Bundle(content.getvalue(), suite.folder.relative_to(top).as_posix())
+
+
+def portable(suite: Suite) -> dict[str, Configuration]:
+    """The configurations as a worker needs them. A git repository does not travel, so its path is made absolute."""
+    configurations = dict(suite.configurations)
+    for name, each in configurations.items():
+        if each.coding and (workspace := each.coding["workspace"])["is_repository"]:
+            source = str(suite.folder / os.path.expanduser(workspace["source"]))
+            configurations[name] = replace(each, coding=each.coding | {"workspace": workspace | {"source": source}})
+    return configurations
 
 
 def unpack(bundle: Bundle, top: Path) -> Path:
@@ -49,6 +63,16 @@ def unpack(bundle: Bundle, top: Path) -> Path:
             os.chmod(archive.extract(member, top), member.external_attr >> 16 & 0o777 | 0o600)
     (top / bundle.folder).mkdir(parents=True, exist_ok=True)
     return top / bundle.folder
+
+
+def _workspaces(suite: Suite) -> Iterator[Path]:
+    """The plain folders that coding agents start from or are checked with. They are pinned, so they go whole."""
+    for workspace in (each.coding["workspace"] for each in suite.configurations.values() if each.coding):
+        for name in filter(None, (workspace["hidden"], not workspace["is_repository"] and workspace["source"])):
+            root = suite.folder / name
+            yield from (
+                path for path in root.rglob("*") if path.is_file() and ".git" not in path.relative_to(root).parts
+            )
 
 
 def _holds_keys(name: str) -> bool:

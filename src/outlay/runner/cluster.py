@@ -3,8 +3,13 @@
 import asyncio
 import logging
 import os
+import site
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from outlay.core.errors import OutlayError
@@ -12,10 +17,11 @@ from outlay.journal.records import Stop
 from outlay.journal.secrets import secrets_in
 from outlay.meter.upstreams import ALIASES, VENDORS
 from outlay.runner.agent import Job, Result
-from outlay.runner.bundle import pack
+from outlay.runner.bundle import pack, portable
 from outlay.runner.draft import Draft
 from outlay.runner.outpost import Outpost
 from outlay.runner.station import Lane, Listener, Station
+from outlay.runner.suite import Suite
 
 DEFAULT_CPUS = 0.01
 """An agent mostly waits for a model, so `concurrency` is the limit. This only keeps runs off nodes with no CPUs."""
@@ -27,52 +33,75 @@ CLOSE_SECONDS = 10
 @contextmanager
 def connect(address: str, new: Draft) -> Iterator[Callable[[Station], Lane]]:
     """Join the cluster, unless the caller has already, and leave it afterwards."""
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address == "local":  # read when Ray is imported; despite its name, it gives the node a loopback address anywhere
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    try:
+    if not find_spec("ray"):
+        raise OutlayError("--ray needs Ray", "install outlay[ray]")
+    bundle, base_urls = pack(new), _base_urls(new.suite)
+    with ExitStack() as stack:
+        own = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address == "local" else {}  # loopback, on any system
+        stack.enter_context(_variables({"RAY_USAGE_STATS_ENABLED": "0", **own}))
+        stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints a node's death, and stdout is the report's
         import ray
-    except ModuleNotFoundError:
-        raise OutlayError("--ray needs Ray", "install outlay[ray]") from None
 
-    bundle, joined = pack(new), ray.is_initialized()
-    try:
-        if not joined:
-            _join(address)
-        # Without the driver's base URLs, a worker that has none would send a local model's prompts to the vendor.
-        named = {name: os.environ[name] for name in (*VENDORS, *ALIASES) if os.environ.get(name)}
-        if keyed := [name for name, url in named.items() if secrets_in({name: url}) and not _always_set(new, name)]:
-            raise OutlayError(f"{keyed[0]} holds a key", f"to send it, write `{keyed[0]}: ${{{keyed[0]}}}` under `env`")
-        base_urls = {name: url for name, url in named.items() if not secrets_in({name: url})}
+        if not ray.is_initialized():
+            home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            stack.callback(ray.shutdown)
+            if address == "local":
+                _start_local(home)
+            else:
+                _join(address)
         cpus = DEFAULT_CPUS if new.suite.cpus is None else new.suite.cpus
+        if address == "local" and cpus > ray.cluster_resources().get("CPU", 0):
+            raise OutlayError(f"this machine has fewer than {cpus:g} CPUs", "lower `cpus`", new.suite.path)
         # No restart and no retry: a silent rerun would spend twice and could hide a failure.
-        options: dict[str, Any] = {
-            "num_cpus": cpus,
-            "max_restarts": 0,
-            "max_task_retries": 0,
-            "scheduling_strategy": "SPREAD",
-        }
-        outposts = ray.remote(**options)(type("Outpost", (Outpost,), {}))  # Ray adds methods to the class it is given
-        arguments = ray.put(bundle), dict(new.suite.configurations), base_urls
+        options: dict[str, Any] = {"num_cpus": cpus, "max_restarts": 0, "max_task_retries": 0}
+        actor_class = type("Outpost", (Outpost,), {})  # Ray adds methods to the class that it is given
+        outposts = ray.remote(scheduling_strategy="SPREAD", **options)(actor_class)
+        # A cluster of one's own is this machine, so its agents get what they would get without Ray.
+        environment = dict(os.environ) if address == "local" else None
+        arguments = ray.put(bundle), portable(new.suite), base_urls, environment
         yield lambda _: RayLane(outposts, arguments)
-    finally:
-        if not joined:
-            ray.shutdown()
 
 
-def _join(address: str) -> None:
+def _start_local(home: str) -> None:
+    # Even with its statistics off, Ray asks the clouds' metadata servers where it is, unless this file is at home.
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    with _variables({"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}):
+        _join("local", include_dashboard=False)
+
+
+def _join(address: str, **options: Any) -> None:
     import ray
 
-    own = {"include_dashboard": False} if address == "local" else {}
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)  # type: ignore[arg-type]
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     except (ConnectionError, ValueError, RuntimeError) as error:
-        cause = f"cannot join the Ray cluster at {address}: {str(error).strip().partition(chr(10))[0]}"
-        raise OutlayError(cause, "give HOST:PORT, ray://HOST:PORT, auto or local") from None
+        cause = str(error).strip().partition("\n")[0]
+        remedy = "give the head node's HOST:PORT, or local"
+        raise OutlayError(f"cannot join the Ray cluster at {address}: {cause}", remedy) from None
 
 
-def _always_set(new: Draft, name: str) -> bool:
-    return all(name in each.env for each in new.suite.configurations.values())
+def _base_urls(suite: Suite) -> dict[str, str]:
+    """The caller's. Without them, a worker would send a private model's prompts to the vendor."""
+    urls = {}
+    for name in (*VENDORS, *ALIASES):
+        if os.environ.get(name) and not all(name in each.env for each in suite.configurations.values()):
+            urls[name] = os.environ[name]
+            if secrets_in({name: urls[name]}):
+                raise OutlayError(f"{name} holds a key", f"to send it, write `{name}: ${{{name}}}` under `env`")
+    return urls
+
+
+@contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    """Ray takes these settings from the environment alone."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 class RayLane:

@@ -1,5 +1,6 @@
 """An agent that is a command in any language, and a case's `check` command."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,8 @@ from outlay.journal.records import Stop
 from outlay.runner.agent import Job, Result, Setting
 from outlay.runner.processes import ending
 
-_SHELL_CANNOT_RUN = (126, 127)
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+"""A shell's exit statuses."""
 
 
 async def run_command(job: Job, setting: Setting) -> Result:
@@ -25,6 +27,14 @@ async def run_command(job: Job, setting: Setting) -> Result:
     files = {"stdout.txt": done.stdout, "stderr.txt": done.stderr}
     if done.status is None:
         return timed_out(job.timeout_seconds, files)
+    if done.status == _NOT_FOUND and isinstance(command, str):
+        program = command.split()[0]
+        if (
+            f"{program}: " in done.stderr
+            and not shutil.which(program, path=environment.get("PATH"))
+            and "/" not in program
+        ):
+            return Result(None, Stop.UNSTARTED, f"{program}: no such program", files=files)
     if done.status:
         return Result(None, Stop.CRASH, ending(done.status, done.stderr), files=files)
     if not done.stdout.strip() and not job.case.check:
@@ -50,7 +60,7 @@ async def run_check(job: Job, result: Result, setting: Setting, run: Mapping[str
     if done.status is None:
         return replace(result, stop_reason=Stop.GRADER, error=f"the check took over {job.timeout_seconds:g} s")
     detail = ending(done.status, done.stdout + done.stderr) if done.status else ""
-    if done.status in _SHELL_CANNOT_RUN and isinstance(job.case.check, str):
+    if done.status in (_NOT_EXECUTABLE, _NOT_FOUND) and isinstance(job.case.check, str):
         return replace(result, stop_reason=Stop.GRADER, error=f"cannot run the check: {detail}")
     return replace(result, checked=FieldScore("check", "check", done.status == 0, detail=detail))
 

@@ -26,12 +26,18 @@ Event = tuple[str, tuple[Any, ...]] | Result
 
 class Outpost:
     async def open(
-        self, bundle: Bundle, configurations: Mapping[str, Configuration], base_urls: dict[str, str]
+        self,
+        bundle: Bundle,
+        configurations: Mapping[str, Configuration],
+        base_urls: dict[str, str],
+        environment: dict[str, str] | None,
     ) -> None:
+        """Agents get `environment`, or else this node's own under `base_urls`."""
+        environment = environment or {**os.environ, **base_urls}
         self._stack, self._listener = AsyncExitStack(), _Relay()
         top = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="outlay-", ignore_cleanup_errors=True))
         folder = unpack(bundle, Path(top))
-        station = await self._stack.enter_async_context(open_station(folder, {**base_urls, **os.environ}))
+        station = await self._stack.enter_async_context(open_station(folder, environment))
         station.meter.secrets.update(secrets_in(os.environ))
         self._lane = LocalLane(station, configurations)
         self._job: asyncio.Task[None] | None = None

@@ -25,6 +25,7 @@ MAX_WRITTEN_BYTES = 256 << 20
 """A program that prints more than this in one run is ended before it fills the disk."""
 
 _WATCH_SECONDS = 0.1
+_OPEN_FILES = 10_240
 _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 if sys.platform == "win32":
     _OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
@@ -70,6 +71,7 @@ class Processes:
         self._limits: set[asyncio.Timeout] = set()
 
     async def __aenter__(self) -> Self:
+        _allow_many_files()
         self._guard = subprocess.Popen(
             [sys.executable, "-P", guard.__file__],
             stdin=subprocess.PIPE,
@@ -164,6 +166,17 @@ class Processes:
                 guard.kill_tree(process.pid)
                 captures[-1].file.write(f"\nended for printing over {MAX_WRITTEN_BYTES >> 20} MiB\n".encode())
         self._watcher = loop.call_later(_WATCH_SECONDS, self._watch, loop.time() + _WATCH_SECONDS)
+
+
+def _allow_many_files() -> None:
+    """A run holds about six descriptors, and macOS starts a shell with room for 256."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def find_program(name: str, folder: Path, environment: Mapping[str, str]) -> str:

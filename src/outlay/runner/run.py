@@ -147,7 +147,8 @@ async def _run_sitting(
     since = tuple(each for each in earlier_troubles(suite, plan) if each not in plan.earlier)
     journal.append(Opened(time.time(), since, options.explanation))
     if sitting.purse:
-        for owner in (*suite.configurations.values(), suite.judge):
+        # A coding agent's model may be an alias, so it is checked when its first call names the real one.
+        for owner in (*(each for each in suite.configurations.values() if not each.coding), suite.judge):
             sitting.purse.check_priced(owner.model if owner else "")
     work = _plan_work(new, sitting, options)
     async with open_station(suite.folder, _environment(new.found, new.own)) as station:

@@ -137,6 +137,6 @@ def drive(main: Callable[[threading.Event], Coroutine[Any, Any, T]]) -> T:
     while not outcome.done():
         try:
             wait([outcome], TICK_SECONDS)  # on Windows, Ctrl-C cannot break a wait that has no time-out
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter
             interrupted.set()
     return outcome.result()

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -68,9 +67,9 @@ def is_case(name: str, cases: str | None) -> bool:
 
 def redirections(found: dict[str, os.stat_result]) -> Iterator[str]:
     """The files that this process's own output goes to."""
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError, AttributeError):
-            ours = os.fstat(stream.fileno())
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            ours = os.fstat(descriptor)
             yield from (name for name, status in found.items() if os.path.samestat(status, ours))
 
 
@@ -91,6 +90,8 @@ def _scripts(suite: Suite) -> Iterator[Path]:
         words = each.command.split() if isinstance(each.command, str) else list(each.command or ())
         if module := each.python.rpartition(":")[0]:
             words = [module if module.endswith(".py") else module.replace(".", "/") + ".py"]
+        if each.coding:
+            words = list(each.coding["program"])
         for place, word in enumerate(words):
             built_here = place == 0 and word.startswith(("./", "../")) and "python" not in word
             if (word.endswith(_SCRIPTS) or built_here) and os.path.isfile(suite.folder / word):
