@@ -17,17 +17,17 @@ def measure(bench: Bench) -> Iterator[Row]:
     megabytes = bench.scaled(2000)
     truth, size = make_logs(bench.folder, megabytes, bench.seed), f"{megabytes:,} MB"
     ccusage = next(bench.peers.glob("node_modules/@ccusage/*/bin/ccusage"), None)
-    peers = {}
+    peers, scans = {}, replace(bench, repeats=1) if bench.size == "large" else bench
     if ccusage:
         ccusage.chmod(0o755)  # npm does not mark it executable
-        peers["ccusage"] = bench.command(ccusage, "daily", "--json", "--offline")
+        peers["ccusage"] = scans.command(ccusage, "daily", "--json", "--offline")
     if (bench.peers / "bin/aiburn").exists():
-        peers["aiburn"] = bench.command(bench.peers / "bin/aiburn", "daily", "--json")
+        peers["aiburn"] = scans.command(bench.peers / "bin/aiburn", "daily", "--json")
 
     def forget() -> None:
         shutil.rmtree(data_folder(), ignore_errors=True)
 
-    first = bench.command(OUTLAY, "--json", before=forget), bench.call(outlay.usage, before=forget)
+    first = scans.command(OUTLAY, "--json", before=forget), scans.call(outlay.usage, before=forget)
     totals = outlay.usage().totals
     if {"requests": totals.requests, **totals.tokens.to_json()} != truth:
         raise RuntimeError(f"counted {totals}, but the truth is {truth}")

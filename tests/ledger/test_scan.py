@@ -277,3 +277,18 @@ def test_another_homes_logs_are_read_with_no_ledger(write, home):
 
     assert (total_tokens(requests).input, len(problems)) == (7, 1)
     assert not os.path.exists(ledger_path())
+
+
+@posix
+def test_a_long_scan_shows_its_progress_on_a_terminal(home, monkeypatch):
+    import pty
+
+    make_logs(home, megabytes=1)
+    script = "from outlay.cli import ledger_flags, main; ledger_flags._BYTES_WORTH_A_BAR = 1; main.main(['--json'])"
+    screen, terminal = pty.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
+        report = subprocess.check_output([sys.executable, "-c", script], stderr=stderr)
+
+        assert b"Reading logs" in shown.read(4096)
+    assert json.loads(report)["totals"]["requests"] > 0

@@ -59,12 +59,16 @@ class Entries:
 
     def add(self, strand: Strand, sightings: Sequence[Sighting]) -> None:
         id = self._strands.id_of(strand)
-        added = insert_rows(self._ledger, id, sightings)
+        # Only one sighting of each request is offered, so that if all are new, only the repeats need reconciling.
+        distinct = {sighting[0]: sighting for sighting in sightings}
+        added = insert_rows(self._ledger, id, list(distinct.values()))
         if added:
             self._changed.add(id)
             self.added += added * (not strand.kind)
-        if added < len(sightings):
+        if added < len(distinct):
             self._reconcile(strand, id, sightings)
+        elif added < len(sightings):
+            self._reconcile(strand, id, [each for each in sightings if each is not distinct[each[0]]])
 
     def _reconcile(self, strand: Strand, id: int, sightings: Sequence[Sighting]) -> None:
         query = f"SELECT strand, {ROW_COLUMNS} FROM requests WHERE id IN (SELECT value FROM json_each(?))"
