@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache
 from typing import Any
 
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
@@ -24,8 +24,11 @@ def parse_json(
     Where a person `typed` the text, a repeated key is an error: JSON would silently keep the last.
     """
     try:
-        hook = partial(_unrepeated, file, line) if typed else None
-        return json.loads(text, parse_float=parse_float, object_pairs_hook=hook)
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text))
+        return _decoder(parse_float, typed).decode(text)
+    except KeyError as error:
+        raise OutlayError(f"the key {quoted(error.args[0])} appears twice", "keep one", file, line) from None
     except json.JSONDecodeError as error:
         cause, line = f"{error.msg.lower()} at column {error.colno}", line or error.lineno
     except UnicodeDecodeError:
@@ -35,11 +38,17 @@ def parse_json(
     raise OutlayError(f"not valid JSON: {cause}", "mend it, or write it again with a JSON library", file, line)
 
 
-def _unrepeated(file: StrPath, line: int | None, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+@cache
+def _decoder(parse_float: Callable[[str], Any], typed: bool) -> json.JSONDecoder:
+    """Making one takes as long as parsing a line does."""
+    return json.JSONDecoder(parse_float=parse_float, object_pairs_hook=_unrepeated if typed else None)
+
+
+def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     entries = {}
     for key, value in pairs:
         if key in entries:
-            raise OutlayError(f"the key {quoted(key)} appears twice", "keep one", file, line)
+            raise KeyError(key)
         entries[key] = value
     return entries
 

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from outlay.core.errors import OutlayError, quoted
@@ -65,12 +66,17 @@ def _parse_texts(node: Node, what: str) -> list[str]:
 
 
 def _exact_set(expected: Expectation, value: Any) -> FieldScore:
-    wanted = set(_texts(expected.argument))
-    # Expected items are kept as typed, so the number 19.9 has to be matched with the text 19.90.
-    spellings = {json.loads(text): text for text in wanted if NUMBER.fullmatch(text)}
+    wanted, spellings = _expected_set(tuple(expected.argument))
     found = set(_texts([spellings.get(item, item) if _is_number(item) else item for item in _items(value)]))
     missing, unexpected = tuple(sorted(wanted - found)), tuple(sorted(found - wanted))
     return FieldScore(expected.field, expected.mode, wanted == found, missing, unexpected, len(wanted & found))
+
+
+@lru_cache(4096)
+def _expected_set(typed: tuple[str, ...]) -> tuple[frozenset[str], dict[float, str]]:
+    """The items, and how each that is a number was typed: an output's 19.9 is the expected 19.90."""
+    wanted = frozenset(_texts(typed))
+    return wanted, {json.loads(text): text for text in sorted(wanted) if NUMBER.fullmatch(text)}
 
 
 def _must_include(expected: Expectation, value: Any) -> FieldScore:
