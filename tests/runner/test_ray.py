@@ -94,7 +94,7 @@ print(os.environ["NAMED_KEY"], os.environ["NODE_TOKEN"])"""
 @pytest.mark.parametrize("workspace", [{}, {"repository": None, "folder": "repo"}], ids=["repository", "folder"])
 def test_a_coding_agent_finds_its_workspace(cli, home, vendor, nodes, workspace):
     suites.commit(home / "repo", suites.FILES)
-    path = suites.suite(f"call(); {suites.FIX}", workspace=workspace, spend="meter")
+    path = suites.suite(f"call(); {suites.FIX}", workspace=workspace, env={"ANTHROPIC_API_KEY": "${ANTHROPIC_API_KEY}"})
     report = cli.json("run", path, "--ray", nodes)
 
     assert (report["runs"]["passed"], report["tokens"]["input"]) == (1, 1000)

@@ -68,7 +68,7 @@ def unpack(bundle: Bundle, top: Path) -> Path:
 def _workspaces(suite: Suite) -> Iterator[Path]:
     """The plain folders that coding agents start from or are checked with. They are pinned, so they go whole."""
     for workspace in (each.coding["workspace"] for each in suite.configurations.values() if each.coding):
-        for name in filter(None, (workspace["hidden"], not workspace["is_repository"] and workspace["source"])):
+        for name in filter(None, (workspace["hidden"], "" if workspace["is_repository"] else workspace["source"])):
             root = suite.folder / name
             yield from (
                 path for path in root.rglob("*") if path.is_file() and ".git" not in path.relative_to(root).parts

@@ -55,7 +55,7 @@ def connect(address: str, new: Draft) -> Iterator[Callable[[Station], Lane]]:
         # No restart and no retry: a silent rerun would spend twice and could hide a failure.
         options: dict[str, Any] = {"num_cpus": cpus, "max_restarts": 0, "max_task_retries": 0}
         actor_class = type("Outpost", (Outpost,), {})  # Ray adds methods to the class that it is given
-        outposts = ray.remote(scheduling_strategy="SPREAD", **options)(actor_class)
+        outposts: Any = ray.remote(scheduling_strategy="SPREAD", **options)(actor_class)
         # A cluster of one's own is this machine, so its agents get what they would get without Ray.
         environment = dict(os.environ) if address == "local" else None
         arguments = ray.put(bundle), portable(new.suite), base_urls, environment
