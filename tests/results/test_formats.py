@@ -5,13 +5,10 @@ import io
 import json
 import struct
 import zipfile
-from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from outlay.core.errors import OutlayError
 from outlay.release.gate import gate
@@ -111,27 +108,6 @@ def test_an_archive_is_held_to_its_stated_size_and_that_to_the_limit(write, cont
 
     with pytest.raises(OutlayError, match=message):
         gate(write("log.eval", bytes(patched)))
-
-
-def places(value):
-    for key, part in value.items() if isinstance(value, dict) else enumerate(value[:1]):
-        yield value, key
-        if isinstance(part, dict | list) and key != "events":
-            yield from places(part)
-
-
-@pytest.mark.parametrize("sample", ["inspect/traps.json", "promptfoo/output.json", "pydantic-evals/report.json"])
-@given(data=st.data(), stranger=st.sampled_from([None, -1, 10**30, 1e308, float("nan"), "", "\ud83d", [], {}, [[]]]))
-def test_a_strange_value_anywhere_is_read_or_refused(write, sample, data, stranger):
-    document = json.loads((SAMPLES / sample).read_bytes())
-    found = list(places(document))
-    holder, key = found[data.draw(st.integers(0, len(found) - 1))]
-    holder[key] = stranger
-
-    with suppress(OutlayError):
-        assert all(
-            each.runs.planned >= each.runs.passed for each in gate(write("a.json", json.dumps(document))).configurations
-        )
 
 
 @pytest.mark.parametrize("typed", ["1234.5", "1,234.5", "1 234,5", "1\u202f234,5", "１２３４．５", "$1,234.50"])

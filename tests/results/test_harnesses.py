@@ -127,6 +127,35 @@ def test_a_promptfoo_round_stopped_early_is_incomplete(edited):
     assert (round.verdict, tuple(round.runs)) == ("incomplete", (15, 4, 0, 11))
 
 
+def test_promptfoo_tests_with_no_assertion_release_nothing(edited):
+    def unasserted(file):
+        for row in file["results"]["results"]:
+            row |= {"success": True, "failureReason": 0, "gradingResult": {"pass": True, "reason": "No assertions"}}
+            row["testCase"]["assert"] = []
+
+    round = judged(edited("promptfoo/output.json", unasserted))
+
+    assert (round.verdict, causes(round)) == ("incomplete", {"no verdict": 15})
+
+
+@pytest.mark.parametrize(("other_passed", "first_case"), [(True, (2, 0, 1)), (False, (2, 1, 0))])
+def test_a_promptfoo_grader_that_could_not_answer_has_not_failed_the_run(edited, other_passed, first_case):
+    parts = [{"pass": False, "metadata": {"graderError": True}}, {"pass": other_passed}]
+    failure = {"success": False, "failureReason": 1, "gradingResult": {"pass": False, "componentResults": parts}}
+
+    round = judged(edited("promptfoo/output.json", lambda file: file["results"]["results"][0].update(failure)))
+
+    assert counts(round)["c00"] == first_case
+
+
+def test_inspect_counts_of_zero_are_unknown_and_not_free(edited):
+    def unmetered(log):
+        for sample in log["samples"]:
+            sample["model_usage"] = {"openai/gpt-4o-mini": {"input_tokens": 0, "output_tokens": 0}}
+
+    assert judged(edited("inspect/log.json", unmetered)).cost.unknown == 15
+
+
 def test_promptfoo_answers_from_the_cache_are_not_repeats(edited):
     def from_cache(file):
         for row in file["results"]["results"][1:3]:

@@ -39,7 +39,7 @@ def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
         if member.compress_type == _ZSTANDARD:
             return _unpack_zstandard(archive, member)
         fault = f"it uses compression method {member.compress_type}"
-    except _DAMAGE as error:
+    except (*_DAMAGE, OSError) as error:  # a damaged offset is a seek to before the start
         fault = str(error)
     raise OutlayError(f"cannot unpack {quoted(name)}: {fault}", _REMEDY, archive.filename)
 

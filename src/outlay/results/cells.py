@@ -17,25 +17,22 @@ _ISO_UTC = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|\+00:00)")
 _LIMIT = 10**15
 
 
-def _text(value: object) -> str:
+def _text(typed: str) -> str:
     """Full-width digits and no-break spaces become plain ones."""
-    return unicodedata.normalize("NFKC", str(value)).strip()
+    return unicodedata.normalize("NFKC", typed).strip()
 
 
-def verdict(value: object) -> bool:
-    if isinstance(value, bool):
-        return value
+def verdict(typed: str) -> bool:
     try:
-        return _VERDICTS[_text(value).lower()]
+        return _VERDICTS[_text(typed).lower()]
     except KeyError:
         raise ValueError("write true or false, or leave it empty if the run was not judged") from None
 
 
-def amount(value: object) -> Decimal:
-    text = _text(value)
-    if len(text) <= 15 and text.isascii() and text.replace(".", "", 1).isdecimal():
-        return Decimal(text)
-    text = text.removeprefix("US$").removeprefix("$").lstrip()
+def amount(typed: str) -> Decimal:
+    if len(typed) <= 15 and typed.replace(".", "", 1).isdecimal():
+        return Decimal(typed)
+    text = _text(typed).removeprefix("US$").removeprefix("$").lstrip()
     if "," in text and _MAYBE_THOUSANDS.fullmatch(text):
         raise ValueError("the comma could mark thousands or decimals: write it with a point, or with neither")
     if grouped := _GROUPED.fullmatch(text):
@@ -46,8 +43,8 @@ def amount(value: object) -> Decimal:
     return Decimal(text)
 
 
-def whole(value: object) -> int:
-    text = _text(value)
+def whole(typed: str) -> int:
+    text = _text(typed)
     if text.isdecimal() and len(text) <= 15:
         return int(text)
     if _MAYBE_THOUSANDS.fullmatch(text):
@@ -63,9 +60,9 @@ def whole(value: object) -> int:
     raise ValueError("write a whole number that is 0 or more")
 
 
-def instant(value: object) -> datetime:
+def instant(typed: str) -> datetime:
     """ISO 8601, another year-first spelling, or Unix seconds or milliseconds. With no offset it is UTC."""
-    text = _text(value)
+    text = _text(typed)
     try:
         if _ISO_UTC.fullmatch(text):
             return datetime.fromisoformat(text)

@@ -14,6 +14,7 @@ from outlay.core.round import Attempt, Block, FieldScore, Hold, Outcome, Round, 
 from outlay.core.words import count, some
 from outlay.results import harness
 from outlay.results.harness import Count
+from outlay.results.slots import FIXTURE_MISS, NO_VERDICT
 from outlay.results.spend import Pricer
 from outlay.scoring.score import outcome_of
 
@@ -96,7 +97,7 @@ def read(folder: Path) -> Round:
             models.append(_optional(path / "model.json", _Model) or _Model())
             attempts.append(_judged(_metered(attempt, path, models[-1], pricer), path, expected.get(attempt.case)))
         else:
-            attempts.append(replace(attempt, stop_reason="fixture miss"))
+            attempts.append(replace(attempt, stop_reason=FIXTURE_MISS))
     round = Round(
         harness.plan_of(attempts, expected if summary else None, summary.k if summary else None),
         tuple(attempts),
@@ -125,7 +126,7 @@ def _metered(attempt: Attempt, folder: Path, model: _Model, pricer: Pricer) -> A
         models=(model.model,) if model.model else (),
         started_at=started,
         finished_at=finished,
-        seconds=max(0.0, (finished - started).total_seconds()) if started and finished else None,
+        seconds=harness.seconds_between(started, finished),
         blocks=tuple(Block(block.gate, block.tool, block.reason) for block in trajectory.blocks),
     )
 
@@ -140,7 +141,7 @@ def _judged(attempt: Attempt, folder: Path, expected_flags: list[str] | None) ->
     }
     scores = tuple(_field_score(each, output or {}, expected_flags) for each in (score.fields if score else ()))
     outcome = outcome_of(scores)
-    stop_reason = "no verdict" if outcome is Outcome.UNJUDGED else ""
+    stop_reason = NO_VERDICT if outcome is Outcome.UNJUDGED else ""
     return replace(attempt, outcome=outcome, stop_reason=stop_reason, output=output, scores=scores)
 
 

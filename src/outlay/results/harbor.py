@@ -187,7 +187,7 @@ def _attempt(trial: _Trial, configuration: str, case: str, repeat: int, pricer: 
         models=(model,) if model else (),
         started_at=started,
         finished_at=finished,
-        seconds=max(0.0, (finished - started).total_seconds()) if started and finished else None,
+        seconds=harness.seconds_between(started, finished),
     )
     if raised := _exceptions(trial):
         return harness.errored(attempt, f"{raised[0].exception_type}: {raised[0].exception_message}")

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import MAXYEAR, UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -20,7 +20,7 @@ from outlay.core.round import NO_SPEND, Attempt, FieldScore, Outcome
 from outlay.core.tokens import Tokens
 from outlay.core.words import count
 from outlay.files.jsonl import parse_json
-from outlay.results.slots import CACHED, infer_plan
+from outlay.results.slots import CACHED, NO_VERDICT, infer_plan
 from outlay.scoring.score import outcome_of
 
 MAX_FILE_BYTES = 2 << 30
@@ -76,8 +76,15 @@ def split_prompt(prompt: int, output: int, cache_read: int = 0, cache_write: int
 
 
 def utc(moment: datetime | None) -> datetime | None:
-    """A time with no offset is taken as UTC, as in a runs file."""
-    return moment and (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))
+    """A time with no offset is taken as UTC, as in a runs file. One before 1970 stands for a time not known."""
+    if moment is None or not 1970 <= moment.year < MAXYEAR:
+        return None
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def seconds_between(started: datetime | None, finished: datetime | None) -> float | None:
+    """Unknown if the clock was set back meanwhile."""
+    return (finished - started).total_seconds() if started and finished and started <= finished else None
 
 
 def is_full_marks(reward: float) -> bool | None:
@@ -92,7 +99,7 @@ def graded(attempt: Attempt, verdicts: Mapping[str, bool | None]) -> Attempt:
         return replace(attempt, outcome=outcome, scores=scores)
     unread = [name for name, verdict in verdicts.items() if verdict is None]
     error = attempt.error or (f"{quoted(unread[0])} is neither a pass nor a fail" if unread else "")
-    return replace(attempt, stop_reason=attempt.stop_reason or "no verdict", error=error, scores=scores)
+    return replace(attempt, stop_reason=attempt.stop_reason or NO_VERDICT, error=error, scores=scores)
 
 
 def errored(attempt: Attempt, error: str) -> Attempt:

@@ -15,6 +15,7 @@ from outlay.core.round import UNKNOWN_SPEND, Attempt, Outcome, Round, Spend
 from outlay.core.tokens import Tokens
 from outlay.results import harness
 from outlay.results.harness import Count, Repeats, Seconds
+from outlay.results.slots import INVALIDATED
 from outlay.results.spend import Pricer, total
 
 WHAT = "Inspect's log"
@@ -159,7 +160,7 @@ def _attempt(sample: _Sample, eval: _Eval, pricer: Pricer) -> Attempt:
     if sample.error:
         return harness.errored(attempt, sample.error.message)
     if sample.invalidation:
-        return replace(attempt, stop_reason="invalidated")
+        return replace(attempt, stop_reason=INVALIDATED)
     if sample.limit and sample.limit.type in _CUT_SHORT:  # Inspect scores what such a run left, as if it had answered
         return replace(attempt, stop_reason=_CUT_SHORT[sample.limit.type], error=sample.limit.reason or "")
     if _is_cached(sample):
@@ -169,10 +170,10 @@ def _attempt(sample: _Sample, eval: _Eval, pricer: Pricer) -> Attempt:
 
 
 def _spend(sample: _Sample, at: datetime | None, pricer: Pricer) -> Spend:
-    parts = [
-        pricer.spend(usage.tokens(), model, at, harness.dollars(usage.total_cost))
-        for model, usage in sample.model_usage.items()
-    ]
+    parts = []
+    for model, usage in sample.model_usage.items():
+        tokens = usage.tokens()  # all 0 where the provider gave no counts
+        parts.append(pricer.spend(tokens if tokens.total else None, model, at, harness.dollars(usage.total_cost)))
     return total(parts) if parts else UNKNOWN_SPEND
 
 

@@ -16,9 +16,9 @@ from outlay.core.errors import OutlayError
 from outlay.core.plan import MAX_RUNS
 from outlay.core.round import NO_SPEND, Attempt, Outcome, Round
 from outlay.core.tokens import Tokens
-from outlay.core.words import count
 from outlay.results import harness
 from outlay.results.harness import Count, Repeats, Seconds
+from outlay.results.slots import GRADER_ERROR, NO_VERDICT
 from outlay.results.spend import Pricer
 
 WHAT = "promptfoo's results"
@@ -57,6 +57,18 @@ class _Test(Struct):
     asserts: Any = field(default=None, name="assert")
 
 
+class _Grade(Struct, rename="camel"):
+    passed: bool | None = field(default=None, name="pass")
+    metadata: Any = None
+    component_results: "list[_Grade | None] | None" = None
+
+    def is_grader_error(self) -> bool:
+        """Whether all that failed is a grading model that could not answer, which promptfoo counts as a failure."""
+        if failed := [each for each in self.component_results or () if each and not each.passed]:
+            return all(each.is_grader_error() for each in failed)
+        return isinstance(self.metadata, dict) and bool(self.metadata.get("graderError"))
+
+
 class _Row(Struct, rename="camel"):
     success: bool
     prompt_idx: Count
@@ -66,7 +78,7 @@ class _Row(Struct, rename="camel"):
     repeat_index: Repeats | None = None
     failure_reason: int | None = None
     error: str | None = None
-    grading_result: dict[str, Any] | None = None
+    grading_result: _Grade | None = None
     response: _Response | None = None
     token_usage: _Usage | None = None
     cost: float | None = None
@@ -238,8 +250,12 @@ def _attempt(row: _Row, configuration: str, case: str, repeat: int, pricer: Pric
         row.success or row.failure_reason == _ASSERTION_FAILED or row.grading_result
     ):
         return harness.errored(attempt, row.error or "")
+    if row.success and not (row.test_case.asserts or (row.grading_result and row.grading_result.component_results)):
+        return replace(attempt, stop_reason=NO_VERDICT, error="the test has no assertion, so any answer would pass")
     if row.success:
         return replace(attempt, outcome=Outcome.PASSED)
+    if row.grading_result and row.grading_result.is_grader_error():
+        return replace(attempt, stop_reason=GRADER_ERROR, error=row.error or "")
     return replace(attempt, outcome=Outcome.FAILED, stop_reason="assertion failed", error=row.error or "")
 
 
@@ -252,5 +268,3 @@ def _notes(rows: Sequence[_Row], wrong: _Stats | None) -> Iterator[str]:
     if wrong:
         claimed = f"{wrong.successes:,} passed and {wrong.failures + wrong.errors:,} did not"
         yield "promptfoo's own summary says {}, but its rows say {:,} and {:,}.".format(claimed, *_counts(rows))
-    if vacuous := sum(row.success and not row.test_case.asserts for row in rows):
-        yield f"{count(vacuous, 'run')} passed with no assertion to meet."

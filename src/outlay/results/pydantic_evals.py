@@ -11,6 +11,7 @@ from outlay.core.plan import DEFAULT_CONFIGURATION
 from outlay.core.round import Attempt, Outcome, Round
 from outlay.results import harness
 from outlay.results.harness import Seconds
+from outlay.results.slots import GRADER_ERROR
 from outlay.results.spend import Pricer
 
 WHAT = "pydantic-evals' report"
@@ -87,5 +88,5 @@ def _attempt(run: _Run, repeat: int, pricer: Pricer) -> Attempt:
     verdicts: dict[str, bool | None] = {name: each.value for name, each in run.assertions.items()}
     for failure in run.evaluator_failures:
         verdicts[f"{failure.name} (raised)"] = None
-        attempt = replace(attempt, stop_reason="evaluator error", error=failure.error_message)
+        attempt = replace(attempt, stop_reason=GRADER_ERROR, error=failure.error_message)
     return harness.graded(attempt, verdicts)

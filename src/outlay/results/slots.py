@@ -9,6 +9,9 @@ from outlay.core.round import Attempt, Round
 
 CACHED = "cached"
 """The stop reason of an answer that a harness took from its cache."""
+NO_VERDICT, GRADER_ERROR, INVALIDATED, FIXTURE_MISS = "no verdict", "grader_error", "invalidated", "fixture miss"
+UNGRADED = frozenset({NO_VERDICT, GRADER_ERROR, INVALIDATED, FIXTURE_MISS})
+"""Stop reasons of a run that, for all that is known, may have been right."""
 
 
 def infer_plan(attempts: Sequence[Attempt]) -> Plan:

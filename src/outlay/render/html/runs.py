@@ -23,6 +23,7 @@ LEAST_CHARACTERS = 400
 Item = str | tuple[str, str]
 """A line of text, alone or with what is wrong with it: `missing`, `unexpected` or `cut`."""
 
+_encode = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str).encode
 _RULES = {
     "exact_set": "exactly these",
     "must_include": "must include",
@@ -72,7 +73,10 @@ class _Room:
 
 def _json(value: Any) -> str:
     # The browser is given text, since its own JSON would round a long integer.
-    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+    try:
+        return _encode(value)
+    except RecursionError:
+        return "(nested too deeply to show)"
 
 
 def _case(case: Case, room: int) -> dict[str, Any]:
