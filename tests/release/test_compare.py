@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from benchmarks.simulate_compare import World, rates
 from outlay.core.errors import OutlayError
+from outlay.core.money import Cost
 from outlay.core.plan import Case, Expectation, Plan
-from outlay.core.round import Round
+from outlay.core.round import Attempt, Outcome, Round, Spend
 from outlay.release.compare import compare, compare_rounds
 
 
@@ -136,7 +137,54 @@ def test_crashes_count_as_not_passed(versus):
 def test_a_baseline_that_lost_its_runs_does_not_make_the_candidate_better(versus):
     pair = versus(rows([2] * 16, 2), rows([5] * 16), repeats=5)
 
-    assert (pair.verdict, pair.changes[0].reason) == ("unknown", "A lost 48 runs")
+    assert (pair.verdict, pair.changes[0].reason) == ("unknown", "A lacks a verdict for 48 runs")
+
+
+def ungraded(records, beyond=0):
+    return [row | {"passed": None} if row["run"] > beyond else row for row in records]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "reason"),
+    [
+        (ungraded(rows([5] * 16)), rows([5] * 16), "A lacks a verdict for 80 runs"),
+        (ungraded(rows([5] * 16), 1), rows([1] * 16), "A lacks a verdict for 64 runs"),
+        (rows([5] * 16, cost=1), ungraded(rows([5] * 16, cost=1), 1), "B lacks a verdict for 64 runs"),
+        (rows([5] * 16, cost=1), rows([5] * 6, cost=0.1), "B has no run of 10 cases of A"),
+        (rows([5] * 16, error="no key"), rows([5] * 16, error="no key"), "no run has a verdict"),
+    ],
+    ids=["not better", "not within noise", "not worse", "cut short and cheaper", "both crashed"],
+)
+def test_a_verdict_that_hangs_on_what_the_rounds_lack_is_unknown(cli, runs, a, b, reason):
+    done = cli("compare", runs("a", a), runs("b", b), "--fail-on-regression", status=3)
+
+    assert done.stdout.startswith(f"UNKNOWN: {reason}")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        (rows([5] * 16)[:-1], rows([5] * 16), "within noise"),
+        (rows([5] * 16), rows([5] * 15), "within noise"),
+        (rows([5] * 16), rows([1] * 16)[:-1], "worse"),
+        (rows([1] * 16)[:-1], rows([5] * 16), "better"),
+    ],
+)
+def test_a_gap_too_small_to_matter_leaves_the_verdict(versus, a, b, verdict):
+    assert versus(a, b).verdict == verdict
+
+
+def test_a_round_that_stopped_early_does_not_look_cheap_on_the_frontier():
+    plan = Plan(tuple(map(Case, "abcd")), ("whole", "stopped"), 1)
+    made = [("whole", case, 1) for case in "abcd"] + [("stopped", "a", 2)]
+    attempts = (
+        Attempt(name, case, 1, Outcome.PASSED, spend=Spend(cost=Cost(Decimal(usd)))) for name, case, usd in made
+    )
+    round = Round(plan, tuple(attempts), journalled=True)
+
+    sides = compare_rounds(round, round).sides
+
+    assert [(side.cost_per_run, side.on_frontier) for side in sides] == [(1, True), (2, False)]
 
 
 def test_precision_and_recall_move_apart(write, versus):

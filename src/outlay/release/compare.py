@@ -99,6 +99,7 @@ def _unpaired(round: Round, paired: dict[str, Tally], chosen: str | None) -> lis
 
 def _side(tally: Tally, k: int) -> Side:
     runs, cost, reliability = tally.runs, Cost.sum(tally.costs), fmean(tally.all_pass_chances(k))
+    made = runs.planned - tally.unmade  # or a round that stopped early would look cheap
     return Side(
         name=tally.name,
         source=tally.round.source,
@@ -109,7 +110,7 @@ def _side(tally: Tally, k: int) -> Side:
         pass_hat_k=reliability,
         pass_hat_k_range=share_range(reliability, len(tally.rows), LEVEL),
         cost=cost,
-        cost_per_run=None if cost.unknown else share(cost.known, runs.planned),
+        cost_per_run=None if cost.unknown or not made else share(cost.known, made),
         cost_per_passed_run=None if cost.unknown or not runs.passed else share(cost.known, runs.passed),
         started_at=tally.started_at,
     )
@@ -133,8 +134,8 @@ def _placed(sides: Sequence[Side]) -> list[Side]:
 def _pair(a: Tally, b: Tally, sides: dict[str, Side], k: int, alpha: float) -> Pair:
     moved = changes(a, b, k, alpha)
     verdict = _overall(change.verdict for change in moved if change.unit != "seconds")
-    if verdict is Finding.WITHIN_NOISE and moved[0].verdict is Finding.UNKNOWN:
-        verdict = Finding.UNKNOWN
+    if verdict in (Finding.WITHIN_NOISE, Finding.BETTER) and moved[0].verdict is Finding.UNKNOWN:
+        verdict = Finding.UNKNOWN  # cheaper is not better while the pass rate may have fallen
     notes = tuple(_pair_notes(a, b, moved))
     return Pair(sides[a.name], sides[b.name], verdict, moved, _flips(a, b), _moved_causes(a, b), notes)
 

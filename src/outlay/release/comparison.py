@@ -39,7 +39,7 @@ class Side:
     """A 95% interval for this side alone."""
     cost: Cost
     cost_per_run: Decimal | None
-    """None while any cost is unknown."""
+    """Over the runs that were made. None while any cost is unknown."""
     cost_per_passed_run: Decimal | None
     started_at: datetime | None
     on_frontier: bool | None = None

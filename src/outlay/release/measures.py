@@ -41,13 +41,30 @@ def _passes(a: Tally, b: Tally, k: int) -> Callable[[float], Change]:
 
     def test(alpha: float) -> Change:
         change = _tested(blank, difference(before, after), alpha)
-        if change.verdict is Finding.BETTER and any(a.lost):
-            at_best = Ratio(a.all_pass_chances(k, [sum(each) for each in zip(a.passes, a.lost, strict=True)]), ones)
-            if _tested(blank, difference(at_best, after), alpha).verdict is not Finding.BETTER:
-                return replace(change, verdict=Finding.UNKNOWN, reason=f"A lost {count(sum(a.lost), 'run')}")
-        return change
+        doubt = change.verdict is not Finding.UNKNOWN and _doubt(a, b, k, change, alpha)
+        return replace(change, verdict=Finding.UNKNOWN, cases_needed=None, reason=doubt) if doubt else change
 
     return test
+
+
+def _doubt(a: Tally, b: Tally, k: int, change: Change, alpha: float) -> str:
+    """What the rounds lack, if the verdict on their passes would be another had that gone against it."""
+    if all(each.runs.unjudged == each.runs.planned for each in (a, b)):
+        return "no run has a verdict"
+    if change.verdict is Finding.WORSE:
+        side, untold, absent = "B", sum(b.untold), 0
+        before, after = a.all_pass_chances(k), b.all_pass_chances(k, at_best=True)
+    else:
+        side, untold = "A", sum(a.untold)
+        # Where B has no plan, a case with no row may be one that it crashed on.
+        absent = len(a.round.plan.cases) - len(a.rows) if "cases" in b.round.plan.inferred else 0
+        before, after = a.all_pass_chances(k, at_best=True) + [1.0] * absent, b.all_pass_chances(k) + [0.0] * absent
+    reasons = [f"{side} lacks a verdict for {count(untold, 'run')}"] if untold else []
+    reasons += [f"B has no run of {count(absent, 'case')} of A"] if absent else []
+    ones = [1] * len(before)
+    if not reasons or _finding(change, difference(Ratio(before, ones), Ratio(after, ones)), alpha) is change.verdict:
+        return ""
+    return ", and ".join(reasons)
 
 
 def _fields(a: Tally, b: Tally) -> Iterator[Pending]:
@@ -68,7 +85,9 @@ def _fields(a: Tally, b: Tally) -> Iterator[Pending]:
 
 
 def _cost(a: Tally, b: Tally) -> Pending:
-    priced = [at for at in range(len(a.rows)) if not (a.costs[at].unknown or b.costs[at].unknown)]
+    gaps = zip(a.costs, b.costs, a.untold, b.untold, strict=True)
+    # A run that was paid for but not graded would make its case's passes look dear.
+    priced = [at for at, (x, y, *untold) in enumerate(gaps) if not (x.unknown or y.unknown or any(untold))]
     totals = [Cost.sum(side.costs[at] for at in priced) for side in (a, b)]
     before, after = (
         Ratio([float(side.costs[at].known) for at in priced], [side.passes[at] for at in priced]) for side in (a, b)
@@ -76,7 +95,7 @@ def _cost(a: Tally, b: Tally) -> Pending:
     each = [_per_pass(total, ratio.bottoms) for total, ratio in zip(totals, (before, after), strict=True)]
     blank = Change("cost_per_passed_run", "", "Cost per pass", "money", each[0], each[1], len(priced), Finding.UNKNOWN)
     if not priced:
-        return replace(blank, reason="no case is fully priced")
+        return replace(blank, reason="no case is fully priced and graded")
     if None in each:
         return replace(blank, reason=f"{'A' if each[0] is None else 'B'} has no pass")
     if all(total.known for total in totals) and len({(total.basis, total.currency) for total in totals}) > 1:
