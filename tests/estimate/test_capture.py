@@ -280,3 +280,42 @@ def test_since_takes_days_times_and_periods():
     assert round((since("30m") - since("2h")) / timedelta(minutes=1)) == 90
     with pytest.raises(OutlayError, match="not a time"):
         since("25:00")
+
+
+def test_work_in_a_submodule_counts_if_its_session_works_on_the_project(shop, write):
+    library = write("shop/library/.git", "gitdir: ../.git/modules/library\n").parent
+    shop.begin()
+    shop.reply(100)
+    shop.reply(5000, cwd=library)
+    shop.reply(30, cwd=shop.root.with_name("shop-two"))
+    shop.reply(7, "only-in-the-library", cwd=library)
+
+    assert shop.capture() == 5100
+    shop.reply(9, cwd=library, branch="fix")
+    assert shop.capture(branch="fix") == 9
+
+
+def test_a_subfolder_uses_its_projects_history(shop, cli):
+    (subfolder := shop.root / "src").mkdir()
+    shop.reply(100)
+
+    cli("--project-root", ".", "capture", "--spec-slug", "cart", "--spec-level", 2, cwd=subfolder)
+
+    assert shop.works() == [("cart", 100)]
+    assert cli.json("forecast", "--spec-level", 2, cwd=subfolder)["have"] == 1
+    assert not any(subfolder.iterdir())
+
+
+def test_a_watermark_in_the_future_is_not_started_from(shop, write):
+    write("shop/.aria/estimator/watermark.json", '{"last_timestamp": "2199-01-01T00:00:00Z"}')
+    shop.reply(100)
+
+    assert shop.capture() == 100
+    assert "in the future" in shop.last.warnings[0]
+
+
+def test_a_mistyped_branch_is_reported(shop):
+    shop.reply(100, branch="login")
+
+    assert shop.capture(branch="logn") is None
+    assert "no requests on 'logn'" in shop.last.warnings[0]

@@ -181,6 +181,19 @@ def test_damaged_claims_are_kept_and_taking_goes_on_from_the_last_cycle(shop, wa
     assert [path.stat().st_size for path in shop.root.glob(".git/outlay/*.damaged-*")] == [700]
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"), [(b"totals TEXT", b"tutals TEXT"), (b"[-1, ", b"[-1; "), (b"earlier", b"e\xffrlier")]
+)
+def test_damage_that_sqlite_does_not_notice_does_not_stop_captures(shop, good, bad):
+    shop.begin()
+    claims = shop.root / ".git/outlay/cycles.sqlite"
+    claims.write_bytes(claims.read_bytes().replace(good, bad))
+    shop.reply(50)
+
+    assert shop.capture() == 50
+    assert "claims were damaged" in shop.last.warnings[0]
+
+
 def test_a_damaged_ledger_is_not_taken_for_damaged_claims(shop):
     shop.begin()
     with closing(sqlite3.connect(ledger_path())) as ledger:

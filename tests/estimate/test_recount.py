@@ -64,3 +64,16 @@ def test_what_the_original_counted_twice_is_recounted_once(shop):
     write_history(*(counted_by_the_original(*each) for each in ranges), root=shop.root)
 
     assert [each.after for each in recount(project_root=shop.root).corrections] == [100, 50, None]
+
+
+def test_a_cycle_that_the_original_captured_in_between_is_not_taken_again(shop):
+    shop.begin()
+    first = shop.reply(9000)
+    shop.reply(500, subagent=True)
+    last = shop.reply(100)
+    shop.append(shop.history, counted_by_the_original("between", first, last, 9100))
+    shop.reply(7)
+
+    assert shop.capture("after") == 7
+    recount(project_root=shop.root)
+    assert shop.works() == [("between", 9600), ("after", 7)]

@@ -8,7 +8,12 @@ from outlay.cli.output import say
 
 
 def add_project_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--project-root", default=".", metavar="DIR", help="the project's folder (default: this one)")
+    parser.add_argument(
+        "--project-root",
+        default=".",
+        metavar="DIR",
+        help="the project's folder (default: the one that holds this folder)",
+    )
 
 
 def add_backlog_flags(parser: argparse.ArgumentParser, purpose: str) -> None:

@@ -47,8 +47,8 @@ def set_aside(
         def watermark() -> datetime | None:
             if book == "attempts":
                 return None
-            mark, file = read_watermark(project_root, warnings), read_cycles(project_root, warnings)
-            return counted_until(ledger, repository, mark, file, scope.transcript)
+            mark, file = read_watermark(project, project_root, warnings), read_cycles(project_root, warnings)
+            return counted_until(project, mark, file, scope.transcript)
 
         work = find_work(ledger, repository, claims, scope, watermark)
         if work is None:

@@ -10,6 +10,7 @@ from outlay.core.errors import OutlayError
 from outlay.estimate.claims import SET_ASIDE, ClaimsDamaged
 from outlay.estimate.cycles import Cycle, CycleFile, Record, as_cycle, encode, format_instant, load_cycles
 from outlay.estimate.project import Project, open_project
+from outlay.estimate.recount import claim_for_original
 from outlay.estimate.scope import Scope
 from outlay.estimate.settings import describe, read_settings
 from outlay.estimate.shares import Share
@@ -74,10 +75,9 @@ def _capture(
     project: Project, root: StrPath, scope: Scope, spec: Record, n_tasks: int | None, warnings: list[str]
 ) -> Record | None:
     repository, ledger, claims = project
-    file, mark = load_cycles(root, warnings), read_watermark(root, warnings)
-    work = find_work(
-        ledger, repository, claims, scope, lambda: counted_until(ledger, repository, mark, file, scope.transcript)
-    )
+    file, mark = load_cycles(root, warnings), read_watermark(project, root, warnings)
+    claim_for_original(project, file)
+    work = find_work(ledger, repository, claims, scope, lambda: counted_until(project, mark, file, scope.transcript))
     if work is None:
         raise OutlayError("no agent's logs were found for this project", "see `outlay doctor`", repository)
     warnings += filter(None, [work.note])

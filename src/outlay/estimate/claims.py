@@ -21,6 +21,7 @@ SET_ASIDE = ""
 """The owner of requests that were marked as unrelated work."""
 
 _WAIT_SECONDS = 120
+_COLUMNS = "request, session, derived, owner, input, cache_read, cache_write_5m, cache_write_1h, output, searches"
 _SCHEMA = f"""
 BEGIN;
 -- What has been counted of each request. It can be less than the ledger now holds, or, for a derived row, more.
@@ -141,14 +142,15 @@ def open_claims(repository: str, book: Literal["cycles", "attempts"], landed: La
                 with closing(sqlite3.connect(path)) as db:
                     _prepare(db, path)
                     yield Claims(db, landed)
-            except sqlite3.DatabaseError:
+            except (sqlite3.DatabaseError, ValueError, TypeError):
                 if not _is_damaged(path):  # the error may be the ledger's
                     raise
                 kept = path.rename(path.with_suffix(f".damaged-{os.urandom(4).hex()}"))
                 cause = f"the claims were damaged, and are kept as {kept.name}"
                 raise ClaimsDamaged(cause, "taking starts afresh, as it did the first time", path) from None
     except sqlite3.OperationalError as error:
-        raise OutlayError(f"the claims cannot be used ({error})", "nothing is lost, so try again", path) from None
+        remedy = "nothing is lost: check the folder's permissions and free space, and try again"
+        raise OutlayError(f"the claims cannot be used ({error})", remedy, path) from None
 
 
 def _prepare(db: sqlite3.Connection, path: Path) -> None:
@@ -160,11 +162,24 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
 
 
 def _is_damaged(path: Path) -> bool:
+    """SQLite's own check passes damage to a name or a value, so every table is also read."""
     try:
         with closing(sqlite3.connect(path)) as db:
-            return bool(db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",))
+            if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                return True
+            if db.execute("PRAGMA user_version").fetchone() != (0,):  # or else there was no room to make the tables
+                db.execute(f"SELECT {_COLUMNS} FROM claims").fetchall()
+                db.execute("SELECT session, totals FROM settled").fetchall()
+                for row in db.execute("SELECT value FROM start").fetchall():
+                    json.loads(row[0])
+                for file, _, change in db.execute("SELECT file, mark, change FROM staged").fetchall():
+                    json.loads(f"[{file}, {change}]")
     except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)  # text that is not UTF-8 gives no code
+        return code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    except (ValueError, TypeError):
+        return True
+    return False
 
 
 @contextmanager
@@ -181,7 +196,7 @@ def _folder(repository: Path) -> Path:
     """In git's own folder, which no checkout or clean touches; without git, beside the history."""
     git = repository / ".git"
     if git.is_file():  # a submodule
-        git = repository / git.read_text(encoding="utf-8").removeprefix("gitdir:").strip()
+        git = repository / git.read_text(encoding="utf-8", errors="replace").removeprefix("gitdir:").strip()
     elif not git.is_dir() and (repository / "HEAD").is_file() and (repository / "objects").is_dir():
         git = repository
     plain = repository / ".aria/estimator/claims"

@@ -14,7 +14,7 @@ import msgspec
 from outlay.core.errors import Problem
 from outlay.core.money import Cost
 from outlay.core.words import count, some
-from outlay.estimate.settings import HISTORY, describe
+from outlay.estimate.settings import HISTORY, describe, project_folder
 from outlay.files.text import StrPath, write_whole
 
 FORMAT = 1
@@ -108,7 +108,7 @@ class CycleFile:
 
 def load_cycles(root: StrPath, warnings: list[str]) -> CycleFile:
     """For a command that will write the file back. Raises OSError if it exists and cannot be read."""
-    path = Path(root, HISTORY)
+    path = project_folder(root) / HISTORY
     try:
         with open(path, "rb", buffering=1 << 20) as file:
             lines = file.readlines()

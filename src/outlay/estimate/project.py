@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from outlay.core.errors import OutlayError
 from outlay.estimate.claims import Claims, Landed, open_claims
+from outlay.estimate.settings import project_folder
 from outlay.files.text import StrPath
 from outlay.ledger.projects import repository_of
 from outlay.ledger.scan import scan
@@ -31,7 +32,7 @@ def open_project(
 ) -> Iterator[Project]:
     if not os.path.isdir(root):
         raise OutlayError("no such folder", "check --project-root", root)
-    repository = repository_of(os.path.abspath(root))
+    repository = repository_of(os.path.abspath(project_folder(root)))
     with open_ledger() as ledger:
         scan(ledger)  # before the lock, since a first scan is slow
         with open_claims(repository, book, landed) as claims:

@@ -15,8 +15,7 @@ from outlay.estimate.tally import counted_keys, span_of
 from outlay.estimate.transcripts import find_transcripts, instants_of
 from outlay.estimate.unclaimed import assemble
 from outlay.files.text import StrPath
-from outlay.ledger.queries import Selection, select_requests
-from outlay.ledger.sessions import session_totals
+from outlay.ledger.sessions import project_requests, session_totals
 
 _KEPT = ("n_turns", "tokens", "work_metric", "wall_clock_seconds")
 _TICK = timedelta(microseconds=1)
@@ -63,18 +62,29 @@ def recount(*, dry_run: bool = False, project_root: StrPath = ".") -> Recount:
     return Recount(tuple(corrections), dry_run, tuple(warnings))
 
 
+def claim_for_original(project: Project, file: CycleFile) -> None:
+    """If the original has captured since Outlay last did, keep those cycles' requests out of the next one.
+
+    That happens when an update of its plugin replaces the shim. Its records stay as they are until a recount.
+    """
+    if file.cycles and not file.cycles[max(file.cycles)].format and project.claims.start:
+        _, change, _ = _recount(project, file)
+        project.claims.apply(change)
+
+
 def _recount(project: Project, file: CycleFile) -> tuple[dict[int, Record], Change, list[Correction]]:
     repository, ledger, claims = project
     originals = {position: cycle for position, cycle in file.cycles.items() if not cycle.format}
     uuids = {uuid for cycle in originals.values() for uuid in cycle.uuid_range or () if uuid}
     instants = instants_of(find_transcripts(session_totals(ledger, repository)), uuids) if uuids else {}
     periods = dict(_periods(file, instants))
-    requests = list(select_requests(ledger, Selection(folder=repository))) if periods else []
+    requests = project_requests(ledger, repository) if periods else []
     times = [request.at for request in requests]
     by_session = defaultdict(list)
     for request in requests:
         by_session[request.session].append(request)
-    taken = set(claims.on([request.id for request in requests], ()))
+    owners = {id: claim.owner for id, claim in claims.on([request.id for request in requests], ()).items()}
+    taken: set[str] = set()
 
     records, change, corrections = {}, Change(), []
     for position, cycle in originals.items():
@@ -84,7 +94,8 @@ def _recount(project: Project, file: CycleFile) -> tuple[dict[int, Record], Chan
             continue
         start, end = periods[position]
         within = requests[bisect_left(times, start) : bisect_right(times, end)]
-        shares = [Share(request, amount_of(request)) for request in within if request.id not in taken]
+        free = [request for request in within if request.id not in taken and owners.get(request.id, name) == name]
+        shares = [Share(request, amount_of(request)) for request in free]
         if not shares:
             corrections.append(Correction(name, cycle.work_metric, None, "its requests are in other cycles"))
             continue

@@ -1,8 +1,11 @@
 """The estimator's files in a project, and its part of `.aria/config.json`."""
 
 import json
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +33,23 @@ class Settings:
         return self.bootstrap_seed.get(f"L{level}") or _SEEDS.get(f"L{level}", _OTHER_SEED)
 
 
+def project_folder(root: StrPath) -> Path:
+    """`root`, except that `.` is the nearest folder, from this one up, that has `.aria` or `.git`.
+
+    A capture takes the whole repository's requests, so one made in a subfolder must not start a second history there.
+    """
+    if os.fspath(root) == ".":
+        with suppress(FileNotFoundError):  # the working folder may have been removed
+            here, home = Path.cwd(), Path(os.path.realpath(os.path.expanduser("~")))
+            for folder in takewhile(lambda folder: folder != home, (here, *here.parents)):
+                if os.path.exists(folder / ".aria") or os.path.exists(folder / ".git"):
+                    return Path(os.path.relpath(folder))
+    return Path(root)
+
+
 def read_settings(root: StrPath, warnings: list[str]) -> Settings:
     """A value that cannot be used gets its default, and a warning."""
-    path = Path(root, CONFIG)
+    path = project_folder(root) / CONFIG
 
     def usable(name: str, value: Any, good: bool, wanted: str) -> bool:
         if not good and value is not None:

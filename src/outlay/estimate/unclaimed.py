@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from outlay.core.errors import OutlayError, quoted
 from outlay.core.money import Cost
 from outlay.core.request import Request
 from outlay.core.words import count
@@ -14,7 +15,7 @@ from outlay.estimate.scope import Scope, named_sessions
 from outlay.estimate.shares import Share, offset, share_of
 from outlay.ledger.queries import Selection, select_prompts, select_requests
 from outlay.ledger.scan import problems
-from outlay.ledger.sessions import SessionTotals, session_totals
+from outlay.ledger.sessions import SessionTotals, project_requests, session_totals
 
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
@@ -74,8 +75,10 @@ def find_work(
     rule = start or Start(by_branch=True)
     reaches_aside = scope.names_sessions or scope.since is not None or (scope.branch is not None and rule.by_branch)
     sessions = named or _worth_reading(ledger, repository, totals, settled, rule, scope, reaches_aside)
-    selection = Selection(folder=None if scope.transcript else repository, sessions=tuple(sessions))
-    requests = list(select_requests(ledger, selection)) if sessions else []
+    if scope.transcript:  # it may be from any folder
+        requests = list(select_requests(ledger, Selection(sessions=sessions)))
+    else:
+        requests = project_requests(ledger, repository, sessions) if sessions else []
     held = claims.on([request.id for request in requests], sessions)
 
     shares, unsettled = [], set()
@@ -135,6 +138,8 @@ def _worth_reading(
 ) -> set[str]:
     """The sessions that may have something to take, so that the cost of a capture does not grow with the history."""
     candidates = totals if scope.branch is None else session_totals(ledger, repository, scope.branch)
+    if not candidates:
+        raise OutlayError(f"this project has no requests on {quoted(scope.branch)}", "see `outlay usage --by branch`")
     too_old = max(start.counted_until, milliseconds(scope.since) - 1 if scope.since else -1)
     sessions = set()
     for session, each in totals.items():

@@ -1,14 +1,14 @@
 """The original's note of how far it has counted. Outlay keeps it current, and reads it when there are no claims."""
 
 import json
-import sqlite3
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from outlay.core.errors import Problem
 from outlay.estimate.cycles import CycleFile, format_instant, parse_instant
-from outlay.estimate.settings import WATERMARK, read_object
+from outlay.estimate.project import Project
+from outlay.estimate.settings import WATERMARK, project_folder, read_object
 from outlay.estimate.tally import Span
 from outlay.estimate.transcripts import find_transcripts, instants_of
 from outlay.estimate.unclaimed import milliseconds
@@ -16,20 +16,36 @@ from outlay.files.text import StrPath, write_whole
 from outlay.ledger.sessions import session_totals
 
 _SESSIONS_SEARCHED = 20
+_CLOCK_SLACK = timedelta(days=1)
 
 
-def read_watermark(root: StrPath, warnings: list[str]) -> dict[str, Any]:
+def read_watermark(project: Project, root: StrPath, warnings: list[str]) -> dict[str, Any]:
     """Empty if there is none to use."""
-    path, otherwise = Path(root, WATERMARK), "going by the claims and the history"
+    path, otherwise = project_folder(root) / WATERMARK, "going by the claims and the history"
     mark = read_object(path, otherwise, warnings)
-    if mark is not None and not (parse_instant(mark.get("last_timestamp")) or isinstance(mark.get("last_uuid"), str)):
-        warnings.append(str(Problem("the watermark names no line or time", otherwise, path)))
+    if mark is None:
         return {}
-    return mark or {}
+    instant = parse_instant(mark.get("last_timestamp"))
+    if not (instant or isinstance(mark.get("last_uuid"), str)):
+        cause = "the watermark names no line or time"
+    elif instant and _is_ahead(project, instant):
+        cause = "the watermark is in the future"
+    else:
+        return mark
+    warnings.append(str(Problem(cause, otherwise, path)))
+    return {}
+
+
+def _is_ahead(project: Project, instant: datetime) -> bool:
+    """Of the clock and of every log. Starting from there would pass over work that is yet to be done."""
+    if instant - datetime.now(UTC) <= _CLOCK_SLACK:
+        return False
+    totals = session_totals(project.ledger, project.repository)
+    return all(each.last < milliseconds(instant - _CLOCK_SLACK) for each in totals.values())
 
 
 def counted_until(
-    ledger: sqlite3.Connection, repository: str, mark: dict[str, Any], file: CycleFile, transcript: StrPath | None
+    project: Project, mark: dict[str, Any], file: CycleFile, transcript: StrPath | None
 ) -> datetime | None:
     """The watermark's instant or, if it is lost, the end of the latest cycle that can be dated."""
     if instant := parse_instant(mark.get("last_timestamp")):
@@ -41,14 +57,14 @@ def counted_until(
         uuids.add(mark["last_uuid"])
     if uuids:
         captured = parse_instant(undated[-1].captured_at) if undated else None
-        paths = find_transcripts(_latest_sessions(ledger, repository, captured or datetime.now(UTC)))
+        paths = find_transcripts(_latest_sessions(project, captured or datetime.now(UTC)))
         ends += instants_of([*([Path(transcript)] if transcript else []), *paths], uuids).values()
     return max(filter(None, ends), default=None)
 
 
-def _latest_sessions(ledger: sqlite3.Connection, repository: str, instant: datetime) -> set[str]:
+def _latest_sessions(project: Project, instant: datetime) -> set[str]:
     """The original read the newest transcript, so only those that were newest at `instant` need be searched."""
-    limit, totals = milliseconds(instant), session_totals(ledger, repository)
+    limit, totals = milliseconds(instant), session_totals(project.ledger, project.repository)
     begun = [(min(each.last, limit), session) for session, each in totals.items() if each.first <= limit]
     return {session for _, session in sorted(begun)[-_SESSIONS_SEARCHED:]}
 
@@ -64,6 +80,6 @@ def advance_watermark(root: StrPath, mark: dict[str, Any], span: Span, latest: d
         "session_id": span.session,
         "transcript_path": span.transcript and str(span.transcript),
     }
-    path = Path(root, WATERMARK)
+    path = project_folder(root) / WATERMARK
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, json.dumps(content, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n")
