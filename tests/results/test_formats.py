@@ -71,6 +71,8 @@ def test_a_harness_is_known_under_any_name(write, sample):
         ("a.jsonl.gz", gzip.compress(LINES.encode()), "gzip"),
         ("a.eval", (SAMPLES / "inspect/log.eval").read_bytes()[:9000], "cut short"),
         ("a.csv", TABLE + "Total,3,,0.3\n", "a.csv:4: the row 'Total' looks like a total"),
+        ("a.csv", "case,run,passed,cost,Currency\na,1,true,3,TWD\n", "a.csv:2: currency is 'TWD'; convert the costs"),
+        ("a.csv", "configuration;Task ID;attempt\nx;a;1\n", "`outlay summarize --tasks CSV --attempts CSV`"),
         ("a.json", "[]", "there are no runs"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "binary",
@@ -80,6 +82,33 @@ def test_what_cannot_be_read_is_named(write, name, content, message):
         gate(write(name, content))
 
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("nothing", [None, False, "", 0, [], {}])
+def test_an_empty_error_is_no_error(write, nothing):
+    path = write("runs.jsonl", json.dumps(ROWS[0] | {"error": nothing, "currency": "usd"}))
+
+    assert gate(path).configurations[0].runs.passed == 1
+
+
+def test_faults_are_reported_in_order_on_their_own_lines_however_long_the_file(write):
+    lines = [json.dumps({"case": "a", "run": run, "passed": True}) for run in range(1, 1201)]
+    lines[2] = lines[1100] = json.dumps({"case": "a", "run": 1, "passed": "perhaps", "cost": -1})
+    lines[5] = "{"
+
+    with pytest.raises(OutlayError) as refusal:
+        gate(write("runs.jsonl", "\n".join(lines)))
+
+    found = [(problem.line, problem.cause[:9]) for problem in refusal.value.problems]
+    assert found == [(3, "passed is"), (6, "not valid"), (1101, "passed is")]
+
+
+def test_an_assumed_price_is_noted(write):
+    run = {"case": "a", "run": 1, "passed": True, "model": "groq/gpt-4o-mini", "input_tokens": 9, "output_tokens": 1}
+
+    notes = gate(write("runs.jsonl", json.dumps(run))).round.notes
+
+    assert "The price of groq/gpt-4o-mini rests on an assumption: groq lists no rate for it" in notes[-1]
 
 
 def test_an_unknown_folder_is_refused_with_what_is_in_it(cli, write):

@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.release.compare import compare
 
-    gc.disable()  # a round is many small records with no cycles, and walking them takes a sixth of the time
+    gc.disable()  # a round is many small records with no cycles
     report = compare(
         args.a,
         args.b,

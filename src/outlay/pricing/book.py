@@ -6,15 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from outlay.core.money import Cost, from_picodollars
+from outlay.core.money import Cost
 from outlay.core.tokens import Tokens
 from outlay.files.home import data_folder
 from outlay.files.text import read_text
 from outlay.pricing import corrections
 from outlay.pricing.catalogue import Catalogue, Entry, load_catalogue
-from outlay.pricing.rates import Steps, Tariff, tariff_of, with_cache_as_input
+from outlay.pricing.rates import UNPRICED, Steps, Tariff, tariff_of, with_cache_as_input
 
-_UNPRICED = Cost(unknown=1)
 _QUARTER_HOUR = 900
 
 
@@ -59,12 +58,7 @@ class PriceBook:
     ) -> Cost:
         """The list price of one request, or of `summed` ones, which must not cross a long-context threshold."""
         tariff = self.tariff(model, at, tier=tier, provider=provider, region=region)
-        if tariff is None:
-            return _UNPRICED
-        amount = tariff.rates(0 if summed else tokens.prompt).picodollars(
-            tokens.input, tokens.cache_read, tokens.cache_write_5m, tokens.cache_write_1h, tokens.output, searches
-        )
-        return _UNPRICED if amount is None else Cost(from_picodollars(amount))
+        return UNPRICED if tariff is None else tariff.cost(tokens, searches, summed=summed)
 
     def tariff(
         self, model: str, at: datetime, *, tier: str = "standard", provider: str = "", region: str = ""

@@ -4,7 +4,8 @@ from bisect import bisect_left
 from decimal import Decimal
 from typing import NamedTuple
 
-from outlay.core.money import EXACT, from_picodollars
+from outlay.core.money import EXACT, Cost, from_picodollars
+from outlay.core.tokens import Tokens
 
 TIERS = ("standard", "fast", "priority", "flex", "batch", "ultrafast")
 UNITS = {
@@ -16,6 +17,8 @@ UNITS = {
     "search": 10**3,
 }
 """What is charged for, and how many of it a price list quotes at once."""
+
+UNPRICED = Cost(unknown=1)
 
 Steps = dict[str, list[list[int]]]
 """For each unit, `[prompt tokens above which it applies, picodollars]`, ascending from 0."""
@@ -69,6 +72,13 @@ class Tariff(NamedTuple):
 
     def rates(self, prompt_tokens: int) -> Rates:
         return self.brackets[bisect_left(self.thresholds, prompt_tokens)]
+
+    def cost(self, tokens: Tokens, searches: int = 0, *, summed: bool = False) -> Cost:
+        """The price of one request, or of `summed` ones, which must not cross a long-context threshold."""
+        amount = self.rates(0 if summed else tokens.prompt).picodollars(
+            tokens.input, tokens.cache_read, tokens.cache_write_5m, tokens.cache_write_1h, tokens.output, searches
+        )
+        return UNPRICED if amount is None else Cost(from_picodollars(amount))
 
 
 def with_cache_as_input(steps: Steps) -> Steps:

@@ -79,15 +79,16 @@ class CaseResult:
 def grids(round: Round) -> dict[str, tuple[CaseResult, ...]]:
     """A grid for each configuration. The plan is walked, so a run that left no record still counts."""
     plan = round.plan
-    tries: dict[tuple[str, str, int], list[Attempt]] = defaultdict(list)
+    retries_allowed = plan.max_attempts is not None
+    made: dict[tuple[str, str], list[Attempt]] = defaultdict(list)
     for attempt in round.attempts:
-        tries[attempt.configuration, attempt.case, attempt.repeat].append(attempt)
+        made[attempt.configuration, attempt.case].append(attempt)
 
     def row(configuration: str, case: Case) -> CaseResult:
-        slots = tuple(
-            _slot(repeat, tries.get((configuration, case.id, repeat), ()), plan.max_attempts is not None)
-            for repeat in range(1, plan.repeats + 1)
-        )
+        tries = defaultdict(list)
+        for attempt in made.get((configuration, case.id), ()):
+            tries[attempt.repeat].append(attempt)
+        slots = tuple([_slot(repeat, tries[repeat], retries_allowed) for repeat in range(1, plan.repeats + 1)])
         outcomes = [slot.outcome for slot in slots]
         return CaseResult(case, slots, *map(outcomes.count, (Outcome.PASSED, Outcome.FAILED, Outcome.UNJUDGED)))
 

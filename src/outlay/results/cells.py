@@ -5,9 +5,12 @@ import unicodedata
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from outlay.core.round import Outcome
+
 _VERDICTS = {
-    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "pass", "passed"), True),
-    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "fail", "failed"), False),
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "pass", "passed"), Outcome.PASSED),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "fail", "failed"), Outcome.FAILED),
+    "": Outcome.UNJUDGED,
 }
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,'’ ])\d{3}(\1\d{3})*(\.\d+|(?!\1),\d+)?")
 _PLAIN = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
@@ -22,11 +25,17 @@ def _text(typed: str) -> str:
     return unicodedata.normalize("NFKC", typed).strip()
 
 
-def verdict(typed: str) -> bool:
+def verdict(typed: str) -> Outcome:
     try:
         return _VERDICTS[_text(typed).lower()]
     except KeyError:
         raise ValueError("write true or false, or leave it empty if the run was not judged") from None
+
+
+def currency(typed: str) -> str:
+    if _text(typed).upper() not in ("USD", "US$", "$"):
+        raise ValueError("convert the costs to US dollars, or use `outlay summarize --tasks CSV --attempts CSV`")
+    return "USD"
 
 
 def amount(typed: str) -> Decimal:

@@ -1,6 +1,7 @@
 """Tells which program wrote a file or folder of results, by its contents, and hands it to that reader."""
 
 import codecs
+import re
 from collections.abc import Collection, Sequence
 from importlib import import_module
 from itertools import islice
@@ -11,7 +12,7 @@ from outlay.core.errors import OutlayError
 from outlay.core.plan import Case
 from outlay.core.round import Round
 from outlay.core.words import some
-from outlay.files.header import column_key
+from outlay.files.header import SEPARATORS, column_key
 from outlay.files.jsonl import MAX_LINE_BYTES, parse_json
 from outlay.results.runs_file import Layout, read_runs_file
 
@@ -55,6 +56,10 @@ def _recognise(path: Path) -> Round | Layout:
     if b"\0" in first and suffix in (".json", *_LINES):
         raise OutlayError("the file is not UTF-8", "save it as UTF-8", path)
     if not first.startswith((b"{", b"[")):
+        names = set(map(column_key, re.split(f"[{SEPARATORS}]", first.decode(errors="replace"))))
+        if "taskid" in names and names & {"attempt", "acceptanceid"} and "case" not in names:
+            remedy = "give it to `outlay summarize --tasks CSV --attempts CSV`"
+            raise OutlayError("this is a file of tasks or attempts, not a round", remedy, path)
         return "lines" if suffix in (".json", *_LINES) else "table"
     if first.startswith(b"{") and first.endswith(b"}") and has_more:
         if b'"promptIdx"' in first and b'"testCase"' in first:

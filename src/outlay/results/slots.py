@@ -1,5 +1,6 @@
 """Fits recorded runs to a plan, so that nobody can pick the good ones."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -49,9 +50,9 @@ def fit(round: Round, cases: Sequence[Case] | None, repeats: int | None) -> Roun
 
 def _check_slots(round: Round, plan: Plan) -> None:
     problems, planned = Problems(), {case.id for case in plan.cases}
-    seen: dict[tuple[str, str, int, int], int] = {}
+    seen: dict[tuple[str, int, int], dict[str, int]] = defaultdict(dict)  # by case within, to spare a key a run
     for at, attempt in enumerate(round.attempts):
-        first = seen.setdefault((attempt.configuration, attempt.case, attempt.repeat, attempt.number), at)
+        first = seen[attempt.configuration, attempt.repeat, attempt.number].setdefault(attempt.case, at)
         if attempt.case not in planned:
             fault, remedy = "is not of a planned case", "name the cases that the round was planned with"
         elif not 1 <= attempt.repeat <= plan.repeats:

@@ -21,6 +21,7 @@ class Mode(NamedTuple):
     """None if the mode grades nothing, or needs the runner to."""
 
 
+@lru_cache(1024)  # a case's runs mostly give the same items
 def normal(text: str) -> str:
     """NFKC, with white space collapsed and trimmed. Nothing else is forgiven."""
     return " ".join(unicodedata.normalize("NFKC", text).split())

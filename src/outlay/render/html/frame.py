@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
+from operator import call
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,8 +70,11 @@ def _file_name(path: str) -> str:
 
 
 def _data(value: object) -> Markup:
-    """JSON for a data block. Jinja's `tojson` would sort it and spell each Chinese character in six."""
-    text = json.dumps(value, ensure_ascii=False, check_circular=False, separators=(",", ":"))
+    """JSON for a data block, in which a function stands for its result.
+
+    Jinja's `tojson` would sort it and spell each Chinese character in six.
+    """
+    text = json.dumps(value, ensure_ascii=False, check_circular=False, separators=(",", ":"), default=call)
     return Markup(text.replace("<", "\\u003c"))
 
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 from outlay.core.plan import Case, Expectation
 from outlay.core.round import Attempt, FieldScore, Outcome
 from outlay.core.words import count
-from outlay.release.grid import Slot
+from outlay.release.grid import CaseResult, Slot
 from outlay.release.report import GateReport, Judgement
 from outlay.render import figures
 from outlay.render.documents.gate import MARKS, MOST_ROWS, mark
@@ -20,6 +21,8 @@ PAGE_CHARACTERS = 20_000_000
 """Shared among a large round's attempts, so that the page still opens at once."""
 LEAST_CHARACTERS = 400
 
+Goals = dict[str, Expectation]
+"""A case's goal state, by field."""
 Item = str | tuple[str, str]
 """A line of text, alone or with what is wrong with it: `missing`, `unexpected` or `cut`."""
 
@@ -37,7 +40,10 @@ _RULES = {
 
 
 def grid_data(report: GateReport) -> dict[str, Any]:
-    """What `assets/grid.js` reads. Each configuration has a row for each of `cases`, in the same order."""
+    """What `assets/grid.js` reads. Each configuration has a row for each of `cases`, in the same order.
+
+    A row is a function that is called as it is written, so that a large round's rows are never all held at once.
+    """
     share = PAGE_CHARACTERS // max(len(report.round.attempts), 1)
     room = max(LEAST_CHARACTERS, min(MOST_CHARACTERS, share))
     return {
@@ -116,24 +122,22 @@ def _configuration(judgement: Judgement, room: int) -> dict[str, Any]:
             (f"{MARKS[cause.outcome]} {cause.cause}", [positions[case] for case in cause.cases])
             for cause in judgement.causes[:MOST_ROWS]
         ],
-        "rows": [
-            {
-                "status": row.status,
-                "passed": row.passed,
-                "unjudged": row.unjudged,
-                "runs": [_run(row.case, slot, room) for slot in row.slots],
-            }
-            for row in judgement.by_case
-        ],
+        "rows": [partial(_row, row, room) for row in judgement.by_case],
     }
 
 
-def _run(case: Case, slot: Slot, room: int) -> tuple[str, str, list[dict[str, Any]]]:
+def _row(row: CaseResult, room: int) -> dict[str, Any]:
+    goals = {expected.field: expected for expected in row.case.goal_state}
+    runs = [_run(goals, slot, room) for slot in row.slots]
+    return {"status": row.status, "passed": row.passed, "unjudged": row.unjudged, "runs": runs}
+
+
+def _run(goals: Goals, slot: Slot, room: int) -> tuple[str, str, list[dict[str, Any]]]:
     state = slot.outcome if slot.attempts else "missing"
-    return state, mark(slot), [_attempt(case, attempt, room) for attempt in slot.attempts]
+    return state, mark(slot), [_attempt(goals, attempt, room) for attempt in slot.attempts]
 
 
-def _attempt(case: Case, attempt: Attempt, room: int) -> dict[str, Any]:
+def _attempt(goals: Goals, attempt: Attempt, room: int) -> dict[str, Any]:
     error = attempt.error.strip()
     return _filled(
         outcome=attempt.outcome,
@@ -142,7 +146,7 @@ def _attempt(case: Case, attempt: Attempt, room: int) -> dict[str, Any]:
         # A traceback ends with its cause.
         error=error if len(error) <= room else "…" + error[-room:],
         blocks=[f"{block.tool} was blocked by {block.rule}: {block.reason}" for block in attempt.blocks],
-        fields=_fields(case, attempt, _Room(room)),
+        fields=_fields(goals, attempt, _Room(room)),
     )
 
 
@@ -158,12 +162,12 @@ def _facts(attempt: Attempt) -> Iterator[str]:
         yield f"judge {figures.cost(attempt.judge_spend.cost)}"
 
 
-def _fields(case: Case, attempt: Attempt, room: _Room) -> list[dict[str, Any]]:
+def _fields(goals: Goals, attempt: Attempt, room: _Room) -> list[dict[str, Any]]:
     """Failed fields first, so that they get the room. The rest of the output follows those that are graded."""
     output = attempt.output
-    goals = {expected.field: expected for expected in case.goal_state}
     scores = {score.field: score for score in attempt.scores}
-    names = sorted(goals | scores, key=lambda name: name not in scores or scores[name].passed is not False)
+    failed = {name: score for name, score in scores.items() if score.passed is False}
+    names = failed | goals | scores
     fields = [_field(name, goals.get(name), scores.get(name), output, room) for name in names]
     if output is not None and WHOLE_OUTPUT not in names:
         rest = output.items() if isinstance(output, dict) and output else [(WHOLE_OUTPUT, output)]
