@@ -135,6 +135,21 @@ def test_several_configurations_open_on_one_that_is_not_released(show, judged):
     expect(page.locator(".banner h2:visible")).to_have_text("Released: 1 of 1 case passed")
 
 
+def test_a_failed_round_opens_on_the_failure_and_is_not_blamed_on_its_plan(show, judged):
+    report = judged(Attempt("new", "a", 1, PASSED), Attempt("old", "a", 1, FAILED), inferred=("cases",))
+    page = show(html_of(report))
+
+    expect(page.locator("#grid .run")).to_have_text(["✗"])
+    expect(page.locator(".banner li:visible").first).to_have_text("1 run failed, in 1 case.")
+
+
+def test_text_in_the_grid_cannot_reorder_itself(show, judged):
+    page = show(html_of(judged(Attempt("v1", "a\\\u202eb", 1, FAILED, output="\u202edessap"))))
+
+    expect(page.locator("#grid th")).to_have_text(r"a\\u202eb")
+    expect(page.locator("#inspection")).to_contain_text(r"\u202edessap")
+
+
 def test_a_blocked_call_can_be_found_in_a_run_that_passed(show, judged):
     blocked = Attempt("v1", "b", 1, PASSED, blocks=(Block("no_mentions", "comment", "it names a person"),))
     page = show(html_of(judged(Attempt("v1", "a", 1, PASSED), blocked, max_blocks=0)))

@@ -17,6 +17,7 @@ from outlay.render.document import Bullets, Heading, Span, Table, Tone, as_span
 from outlay.render.terminal import inert
 
 _FOLDER = Path(__file__).parent
+_REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _CHARTS = ("vendor/chart-4.6.4.umd.min.js", "assets/charts.js")
 
 
@@ -75,6 +76,8 @@ def _data(value: object) -> Markup:
     Jinja's `tojson` would sort it and spell each Chinese character in six.
     """
     text = json.dumps(value, ensure_ascii=False, check_circular=False, separators=(",", ":"), default=call)
+    for control in _REORDERING:  # spelled out, as `_visible` does outside data
+        text = text.replace(control, "\\" + inert(control))
     return Markup(text.replace("<", "\\u003c"))
 
 

@@ -3,7 +3,7 @@
 from heapq import nlargest
 from typing import NamedTuple
 
-from outlay.core.round import Outcome, Verdict
+from outlay.core.round import Outcome
 from outlay.core.words import count
 from outlay.release.report import GateReport, Judgement
 from outlay.render import figures
@@ -35,16 +35,17 @@ class _Section(NamedTuple):
 def page(report: GateReport) -> str:
     sections = [_section(judgement) for judgement in report.configurations]
     several = len(sections) > 1
-    held = (number for number, each in enumerate(report.configurations) if each.verdict is not Verdict.RELEASED)
+    verdicts = [judgement.verdict for judgement in report.configurations]
     return fill(
         "gate",
         scripts=["assets/grid.js"],
         report=report,
         headline=words.headline_of_all(report) if several else sections[0].headline,
-        reasons=_shared_reasons(sections),
+        # Where verdicts differ, what all share is not the reason for the worst.
+        reasons=_shared_reasons(sections) if len(set(verdicts)) == 1 else [],
         overview=words.overview(report) if several else None,
         sections=sections,
-        first=next(held, 0),
+        first=verdicts.index(report.verdict),
         grid=grid_data(report),
         limits=words.limits(report),
     )
