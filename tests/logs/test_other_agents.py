@@ -151,3 +151,48 @@ def test_logs_are_found_in_every_place_and_override(home, write, monkeypatch, va
         write(path, jsonl(lines.get(variable, assistant(input=100))))
 
     assert tokens().input == 100
+
+
+def test_opencodes_parallel_requests_of_one_size_both_count(home):
+    with opencode_database(home / OPENCODE) as database:
+        save_message(database, "1", "one", opencode(100, output=5))
+        save_message(database, "2", "other", opencode(100, output=3))
+        outlay.sync()
+        save_message(database, "2", "other", opencode(100, output=9), updated=1)
+
+    assert tokens() == Tokens(input=200, output=14)
+
+
+def test_opencodes_compaction_counts_once_under_the_model_that_last_answered(home):
+    reply = {"model": {"id": SONNET, "providerID": "anthropic"}, "tokens": {"input": 20}}
+    rows = [("assistant", reply), ("compaction", {"status": "completed", "tokens": {"input": 300}})]
+    with opencode_database(home / OPENCODE) as database:
+        for session in ("parent", "fork"):
+            for seq, (kind, data) in enumerate(rows):
+                values = f"{session}{seq}", session, kind, seq, ms(seq), ms(seq), json.dumps(data)
+                database.execute("INSERT INTO session_message VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+
+    assert [(row.keys["model"], row.tokens.input) for row in outlay.usage("model").rows] == [(SONNET, 320)]
+
+
+@pytest.mark.parametrize("odd", ["text", 1.5, b"\0", None])
+def test_no_value_in_opencodes_columns_stops_a_scan(home, odd):
+    with opencode_database(home / OPENCODE) as database:
+        database.execute("INSERT INTO session VALUES ('s', ?1, ?1, ?1)", (odd,))
+        for number, column in enumerate(["id", "session_id", "time_created", "time_updated"], 1):
+            save_message(database, column, "s", opencode(100, at=number))
+            database.execute(f"UPDATE message SET {column} = ? WHERE id = ?", (odd, column))
+
+            assert tokens().input == 100 * number
+
+
+def test_a_qwen_branch_is_credited_only_with_its_own_requests(write):
+    def reply(id, session, prompt, **fields):
+        place = {"uuid": id, "sessionId": session, "timestamp": stamp(prompt), "type": "assistant"}
+        return place | {"usageMetadata": {"promptTokenCount": prompt}, **fields}
+
+    copied = reply("1", "branch", 100, forkedFrom={"sessionId": "trunk", "messageUuid": "1"})
+    write(".qwen/projects/shop/chats/trunk.jsonl", jsonl(reply("1", "trunk", 100)))
+    write(".qwen/projects/shop/chats/branch.jsonl", jsonl(copied, reply("2", "branch", 150)))
+
+    assert [(each.session, each.tokens.input) for each in outlay.requests()] == [("trunk", 100), ("branch", 150)]

@@ -1,21 +1,25 @@
 """OpenCode's messages, in its three stores: a JSON file each, the `message` table, and `session_message`."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
-from outlay.logs.findings import Findings, Strand, identity
+from outlay.logs.findings import LAST_INSTANT_MS, Counts, Findings, Strand, identity
 from outlay.logs.records import Count, Shape, Text
 
 _V2, _V1, _FILES = range(3)
 """A migration leaves stale copies behind, so an older store's row is only an echo of a newer one's."""
 _TABLES = {_V2: ("session_message", "type"), _V1: ("message", "NULL")}
+_SESSION_COLUMNS = "parent_id", "directory", "time_created"
 _OVERLAP_MS = 600_000  # a row is stamped before it is committed
 _REMEMBERED_MESSAGES = 500
+
+Milliseconds = Annotated[int, Meta(ge=0, le=LAST_INSTANT_MS)] | None
 
 
 class Cache(Struct, gc=False):
@@ -34,7 +38,7 @@ class Usage(Struct, gc=False):
 class Detail(Struct, gc=False):
     """The little that is wanted of a message's `time`, `path`, `model` or content."""
 
-    created: int | None = None
+    created: Milliseconds = None
     cwd: Text = None
     id: Text = None
     modelID: Text = None
@@ -60,7 +64,7 @@ class Message(Struct, gc=False):
 class Session(NamedTuple):
     parent: str | None
     directory: str | None
-    created_ms: int | None
+    created_ms: Milliseconds
 
 
 class State(Struct):
@@ -94,15 +98,13 @@ class Reader:
         return Session(None, None, None)
 
     def read_database(self, found: Findings) -> None:
-        # Read-only, but not `immutable`, which would hide the rows that are still in the write-ahead log.
-        with closing(sqlite3.connect(self._path.as_uri() + "?mode=ro", uri=True, timeout=2)) as database:
+        with closing(_connect(self._path)) as database:
             database.execute("BEGIN")
             tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
             if tables and not tables & {"message", "session_message"}:
                 found.problem(0, "the database is in an unknown format")
             for table in sorted(tables & {"session", "session_v2"}):
-                for row in _rows(database, f"SELECT * FROM {table}"):
-                    self._sessions[row["id"]] = Session(*map(row.get, ("parent_id", "directory", "time_created")))
+                self._sessions.update(_sessions(database, table))
             for store, (table, role) in _TABLES.items():
                 if table in tables:
                     self._read_table(database, table, role, store, found)
@@ -110,15 +112,18 @@ class Reader:
 
     def _read_table(self, database: sqlite3.Connection, table: str, role: str, store: int, found: Findings) -> None:
         last_row, latest_ms = self.state.seen.get(table, (0, 0))
-        changed = f"""SELECT rowid, id, session_id, {role}, time_created, CAST(data AS BLOB)
+        # SQLite lets any column hold any type.
+        changed = f"""SELECT rowid, CAST(id AS TEXT), CAST(session_id AS TEXT), {role}, CAST(time_created AS INTEGER),
+                             CAST(data AS BLOB)
                       FROM {table} WHERE rowid > ? OR time_updated >= ?"""
-        for row, name, session, kind, created_ms, data in database.execute(
-            changed, (last_row, latest_ms - _OVERLAP_MS)
-        ):
+        rows = database.execute(changed, (last_row, latest_ms - _OVERLAP_MS))
+        for row, name, session, kind, created_ms, data in rows:
             if message := _SHAPE.one(data or b"", row, found if row > last_row else Findings()):
                 message.role, message.time = kind or message.role, message.time or Detail(created_ms)
-                self._message(message, name, session, store, found)
-        extent = f"SELECT coalesce(max(rowid), 0), coalesce(max(time_updated), 0) FROM {table}"
+                if kind == "compaction" and not message.model:
+                    message.model = _model_before(database, row)
+                self._message(message, name or "", session or "", store, found)
+        extent = f"SELECT coalesce(max(rowid), 0), coalesce(max(CAST(time_updated AS INTEGER)), 0) FROM {table}"
         self.state.seen[table] = database.execute(extent).fetchone()
 
     def _message(self, message: Message, name: str, session: str, store: int, found: Findings) -> None:
@@ -126,26 +131,14 @@ class Reader:
         strand = self._strand(message, session, at_ms, store)
         if message.role == "user" and not strand.subagent:
             found.prompt(f"opencode {at_ms}", at_ms, strand)
-        if message.role != "assistant" or usage is None or _also_in_claude(message, strand):
+        if message.role not in ("assistant", "compaction") or usage is None or _also_in_claude(message, strand):
             return
-        fresh, output, reasoning, cache = (
-            usage.input or 0,
-            usage.output or 0,
-            usage.reasoning or 0,
-            usage.cache or Cache(),
-        )
-        read, written = cache.read or 0, cache.write or 0
-        # Reasoning was once part of the output, and is now apart.
-        doubtful = False
-        if usage.total is not None:
-            apart = usage.total != fresh + read + written + output
-        else:
-            apart = store == _V2 or reasoning > output
-            doubtful = bool(reasoning) and not apart
-        counts = fresh, read, written, 0, output + reasoning * apart, 0
+        counts, doubtful = _counts(usage, store)
         if any(counts):
-            # A fork copies its messages under new ids, so the id cannot be the key.
-            key = f"opencode {at_ms} {strand.provider} {strand.model} {fresh} {read} {written}"
+            # A fork copies its messages under new ids, so the id cannot be the key. The output is in it because
+            # parallel subagents may start in the same millisecond, with prompts of the same size.
+            fresh, read, written = counts[:3]
+            key = f"opencode {at_ms} {strand.provider} {strand.model} {fresh} {read} {written} {usage.output or 0}"
             if (before := self.state.keys.pop(f"{store} {name}", key)) != key:
                 found.withdrawn.append(identity(before))
             self.state.keys[f"{store} {name}"] = key
@@ -169,10 +162,45 @@ class Reader:
         )
 
 
-def _rows(database: sqlite3.Connection, query: str) -> Iterator[dict[str, Any]]:
-    cursor = database.execute(query)
-    names = [column[0] for column in cursor.description]
-    return (dict(zip(names, row, strict=True)) for row in cursor)
+def _connect(path: Path) -> sqlite3.Connection:
+    """Read-only. Even then SQLite makes side files, unless told that the database is `immutable`.
+
+    That would hide the rows in a write-ahead log, so it is only for where there is none and none can be made.
+    """
+    frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal")
+    return sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={frozen:d}", uri=True, timeout=2)
+
+
+def _sessions(database: sqlite3.Connection, table: str) -> Iterator[tuple[str, Session]]:
+    cursor = database.execute(f"SELECT * FROM {table}")  # its columns differ from version to version
+    columns = [column[0] for column in cursor.description]
+    for values in cursor:
+        row = dict(zip(columns, values, strict=True))
+        with suppress(ValidationError):  # its messages still count, with what they say themselves
+            yield row.get("id", ""), convert([row.get(name) for name in _SESSION_COLUMNS], Session)
+
+
+def _model_before(database: sqlite3.Connection, row: int) -> Detail | str | None:
+    """A compaction may name no model. It runs on the one that last answered in its session."""
+    query = """SELECT CAST(earlier.data AS BLOB) FROM session_message AS later JOIN session_message AS earlier
+               ON earlier.session_id = later.session_id AND earlier.seq < later.seq AND earlier.type = 'assistant'
+               WHERE later.rowid = ? ORDER BY earlier.seq DESC"""
+    (data,) = database.execute(query, (row,)).fetchone() or (None,)
+    reply = _SHAPE.one(data or b"", 0, Findings())
+    return reply.model if reply else None
+
+
+def _counts(usage: Usage, store: int) -> tuple[Counts, bool]:
+    """The counts, and whether the output may lack the reasoning, which was once part of it and is now apart."""
+    fresh, output, reasoning = usage.input or 0, usage.output or 0, usage.reasoning or 0
+    cache = usage.cache or Cache()
+    read, written = cache.read or 0, cache.write or 0
+    if usage.total is None:
+        apart = store == _V2 or reasoning > output
+    else:
+        apart = usage.total != fresh + read + written + output
+    doubtful = usage.total is None and reasoning > 0 and not apart
+    return (fresh, read, written, 0, output + reasoning * apart, 0), doubtful
 
 
 def _also_in_claude(message: Message, strand: Strand) -> bool:

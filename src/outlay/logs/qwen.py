@@ -35,6 +35,11 @@ class Metadata(Struct, gc=False):
     totalTokenCount: Count = None
 
 
+class Origin(Struct, gc=False):
+    sessionId: Text = None
+    messageUuid: Text = None
+
+
 class Record(Struct, gc=False):
     uuid: Text = None
     sessionId: Text = None
@@ -46,6 +51,7 @@ class Record(Struct, gc=False):
     model: Text = None
     systemPayload: Payload | None = None
     usageMetadata: Metadata | None = None
+    forkedFrom: Origin | None = None
 
 
 class State(Struct):
@@ -69,9 +75,11 @@ class Reader:
         for number, record in _SHAPE.each(lines, first, found):
             at_ms = milliseconds(record.timestamp)
             state.born_ms = state.born_ms or at_ms
-            session = record.sessionId or os.path.basename(self._path).removesuffix(".jsonl")
-            strand = Strand("qwen", session, record.cwd or "", record.gitBranch or "", born_ms=state.born_ms)
-            key = f"qwen {record.uuid or (session, at_ms)}"
+            origin = record.forkedFrom or Origin()
+            session = origin.sessionId or record.sessionId or os.path.basename(self._path).removesuffix(".jsonl")
+            place = session, record.cwd or "", record.gitBranch or ""
+            strand = Strand("qwen", *place, copy=bool(record.forkedFrom), born_ms=state.born_ms)
+            key = f"qwen {origin.messageUuid or record.uuid or (session, at_ms)}"
             event = record.systemPayload.uiEvent if record.systemPayload else None
             if event and event.name == "qwen-code.api_response":
                 self._event(event, key, at_ms, strand, found)
