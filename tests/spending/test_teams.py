@@ -1,4 +1,5 @@
 import itertools
+import json
 import re
 from contextlib import contextmanager
 from pathlib import Path
@@ -80,6 +81,23 @@ def test_an_export_holds_no_text_and_no_path(exports, home, format):
 
     assert "shop" in text
     assert not re.search(f"secret|/work|{home.name}", text)
+
+
+@pytest.mark.parametrize(
+    ("logged", "exported"),
+    [
+        ("/home/ada/models/q.gguf", "q.gguf"),
+        ("C:\\Users\\ada\\q.gguf", "q.gguf"),
+        ("~/q.gguf", "q.gguf"),
+        ("openai/gpt-5.4", "openai/gpt-5.4"),
+        ("~openai/gpt-latest", "~openai/gpt-latest"),
+    ],
+)
+def test_a_model_that_is_named_by_its_file_is_exported_without_the_folders(write, logged, exported):
+    write(f"{CLAUDE}/s.jsonl", jsonl(assistant(input=5, model=logged)))
+    outlay.export("mine.jsonl")
+
+    assert json.loads(Path("mine.jsonl").read_text())["model"] == exported
 
 
 @pytest.mark.parametrize(

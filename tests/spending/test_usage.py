@@ -13,7 +13,7 @@ from outlay.core.dates import parse_days
 from outlay.ledger.store import ledger_path, open_ledger, writing
 from outlay.pricing.book import own_rates_path
 from outlay.render.terminal import columns_of
-from tests.logs.lines import CLAUDE, CODEX, DAY, SONNET, append, assistant, event, jsonl, meta, turn
+from tests.logs.lines import CLAUDE, CODEX, DAY, SONNET, append, assistant, event, jsonl, meta, token_count, turn, uuid7
 
 
 @pytest.fixture
@@ -199,6 +199,19 @@ def test_csv_has_exact_money_and_no_formula(log, cli):
 
     assert table == [("'=1+1", "0.003"), ("main", "")]
     assert "unpriced" in done.stderr
+
+
+def test_a_codex_fork_is_flagged_until_its_parent_arrives(write):
+    parent, first_turn = uuid7(0), uuid7(1)
+    replay = [turn(DAY, turn_id=first_turn), token_count(100, 100, DAY)]
+    write(f"{CODEX}/rollout-fork.jsonl", jsonl(meta(uuid7(DAY), DAY, forked_from_id=parent), *replay))
+
+    assert outlay.usage().caveats == ("The time of 1 request is an estimate: a Codex fork's parent is missing.",)
+    assert outlay.usage(since="2026-11-03").caveats == outlay.usage(agent="claude").caveats == ()
+    assert "restore the parent's log" in outlay.doctor().gaps[0].remedy
+
+    write(f"{CODEX}/rollout-parent.jsonl", jsonl(meta(parent), turn(1, turn_id=first_turn), token_count(100, 100, 2)))
+    assert (outlay.usage().totals.requests, outlay.usage().caveats) == (1, ())
 
 
 def test_with_no_logs_it_says_where_it_looked(cli):

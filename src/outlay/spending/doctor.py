@@ -1,18 +1,17 @@
 """What was found, skipped or unpriced, and what to do about it."""
 
 import os
-from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from outlay.core.errors import Problem
-from outlay.core.words import count
-from outlay.ledger.scan import Progress, problems, scan, unread
+from outlay.ledger.scan import Progress, problems
 from outlay.ledger.selection import Selection
-from outlay.ledger.store import check_integrity, ledger_path, open_ledger, snapshot
-from outlay.ledger.tallies import Doubt, Tally, doubts, tallies
+from outlay.ledger.store import ledger_path
+from outlay.ledger.tallies import Tally, tallies
 from outlay.logs.agents import AGENTS
-from outlay.pricing.book import load_prices, own_rates_path
-from outlay.spending.usage import model_and_tier
+from outlay.pricing.book import load_prices
+from outlay.spending.current import current_ledger
+from outlay.spending.gaps import Gaps
 
 
 class Found(NamedTuple):
@@ -50,13 +49,10 @@ class Checkup(NamedTuple):
 def doctor(*, progress: Progress | None = None) -> Checkup:
     """Save what is new in the agents' logs, check the ledger's every page, and list what its totals lack."""
     book = load_prices()
-    with open_ledger() as ledger:
-        check_integrity(ledger)
-        scan(ledger, book=book, progress=progress)
-        with snapshot(ledger):
-            spent = {agent: tally for (agent,), tally in tallies(ledger, Selection(), ["agent"])}
-            files = dict(ledger.execute("SELECT agent, count(*) FROM logs GROUP BY agent"))
-            in_doubt, lines, unreadable = doubts(ledger, Selection()), unread(ledger).lines, problems(ledger)
+    with current_ledger(book, progress, checked=True) as ledger:
+        spent = {agent: tally for (agent,), tally in tallies(ledger, Selection(), ["agent"])}
+        files = dict(ledger.execute("SELECT agent, count(*) FROM logs GROUP BY agent"))
+        gaps, unreadable = Gaps.of(ledger, Selection(), Tally.sum(spent.values())), problems(ledger)
     agents = tuple(
         Found(
             name,
@@ -69,22 +65,5 @@ def doctor(*, progress: Progress | None = None) -> Checkup:
         )
         for name, agent in AGENTS.items()
     )
-    whole = Tally.sum(spent.values())
-    gaps = tuple(_gaps(whole, in_doubt, lines))
-    return Checkup(ledger_path(), book.version, agents, gaps, tuple(unreadable), lines, whole.derived)
-
-
-def _gaps(whole: Tally, in_doubt: Sequence[Doubt], unreadable_lines: int) -> Iterator[Problem]:
-    add_rates = f"run `outlay prices --update`, or give its rates or an alias in {own_rates_path()}"
-    for doubt in in_doubt:
-        if doubt.unpriced:
-            cause = f"{model_and_tier(doubt)}: no price for {count(doubt.unpriced, 'request')}"
-            yield Problem(cause, add_rates if doubt.model else "the tokens are counted, but cannot be priced")
-        if doubt.assumed:
-            yield Problem(f"{model_and_tier(doubt)}, {count(doubt.rows, 'request')}: {doubt.assumed}")
-    if whole.incomplete:
-        cause = f"the log has no final output count for {count(whole.incomplete, 'request')}"
-        yield Problem(cause, "a newer version of the agent may log it")
-    if unreadable_lines:
-        remedy = "upgrade Outlay if the agent's format has changed; a mended file is read again"
-        yield Problem(f"{count(unreadable_lines, 'line')} could not be read", remedy)
+    lines, derived = gaps.unread.lines, gaps.whole.derived
+    return Checkup(ledger_path(), book.version, agents, tuple(gaps.detail()), tuple(unreadable), lines, derived)

@@ -1,6 +1,7 @@
 """Writes the ledger's requests to a file that another machine can merge, or a warehouse can load."""
 
 import os
+import re
 import socket
 from collections.abc import Iterable, Iterator
 from datetime import timedelta, tzinfo
@@ -12,13 +13,16 @@ from outlay.files.draft import replacing
 from outlay.files.text import StrPath
 from outlay.ledger.queries import EPOCH, folders, priced_rows, spelled_id
 from outlay.ledger.rows import Row
-from outlay.ledger.scan import Progress, scan
+from outlay.ledger.scan import Progress
 from outlay.ledger.selection import LOCAL
-from outlay.ledger.store import open_ledger, snapshot
 from outlay.logs.findings import REQUEST, Strand
 from outlay.pricing.book import load_prices
+from outlay.spending.current import current_ledger
 from outlay.spending.exchange import FORMAT, KINDS, Exported, format_of, write_rows
 from outlay.spending.filters import Day, Names, parse_filters
+
+_FOLDERS = re.compile(r"^(~|[A-Za-z]:)?[/\\](.*[/\\])?")
+"""Those of an absolute path. A local server may name its model by the file's."""
 
 
 class Export(NamedTuple):
@@ -59,11 +63,9 @@ def export(
             requests += strand.kind == REQUEST
             yield _exported(strand, row, price, strand.source or label, places[strand.cwd][1])
 
-    with open_ledger() as ledger:
-        scan(ledger, book=book, progress=progress)
-        with snapshot(ledger), replacing(path) as file:
-            places = folders(ledger)
-            write_rows(file, format, exported(priced_rows(ledger, filters.selection(ledger), book, empty_too=True)))
+    with current_ledger(book, progress) as ledger, replacing(path) as file:
+        places = folders(ledger)
+        write_rows(file, format, exported(priced_rows(ledger, filters.selection(ledger), book, empty_too=True)))
     return Export(os.fspath(path), format, label, requests)
 
 
@@ -77,7 +79,7 @@ def _exported(strand: Strand, row: Row, price: int | None, source: str, project:
         project=project,
         branch=strand.branch,
         session=strand.session,
-        model=strand.model,
+        model=_FOLDERS.sub("", strand.model),
         provider=strand.provider,
         tier=strand.tier,
         region=strand.region,

@@ -1,13 +1,13 @@
 """The ledger's requests, one at a time."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from datetime import tzinfo
 
 from outlay.core.request import Request
 from outlay.ledger.queries import select_requests
-from outlay.ledger.scan import scan
-from outlay.ledger.selection import Selection
-from outlay.ledger.store import open_ledger, snapshot
+from outlay.pricing.book import load_prices
+from outlay.spending.current import current_ledger
 from outlay.spending.filters import Day, Names, parse_filters
 
 
@@ -20,12 +20,13 @@ def requests(
     project: Names = None,
 ) -> Iterator[Request]:
     """Save what is new in the agents' logs, then yield each request, oldest first. The filters are `usage`'s."""
-    filters = parse_filters(since, until, timezone, agent, project)
-    with open_ledger() as ledger:
-        scan(ledger)
-        return _each(filters.selection(ledger))
+    filters, book = parse_filters(since, until, timezone, agent, project), load_prices()
+    with ExitStack() as stack:  # a bad filter is refused now, and not at the first request
+        ledger = stack.enter_context(current_ledger(book))
+        selected = select_requests(ledger, filters.selection(ledger), book)
+        return _closing(selected, stack.pop_all())
 
 
-def _each(selection: Selection) -> Iterator[Request]:
-    with open_ledger() as ledger, snapshot(ledger):
-        yield from select_requests(ledger, selection)
+def _closing(selected: Iterator[Request], stack: ExitStack) -> Iterator[Request]:
+    with stack:
+        yield from selected

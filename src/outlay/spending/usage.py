@@ -2,18 +2,20 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
 
 from outlay.core.errors import OutlayError, quoted
-from outlay.core.words import choose_from, count, some
-from outlay.ledger.scan import Progress, Unread, scan, unread
+from outlay.core.words import choose_from
+from outlay.ledger.scan import Progress
 from outlay.ledger.selection import LOCAL, Selection, project_names
-from outlay.ledger.store import Ledger, open_ledger, snapshot
-from outlay.ledger.tallies import Doubt, Tally, daily_tallies, doubts, tallies
+from outlay.ledger.store import Ledger
+from outlay.ledger.tallies import Tally, daily_tallies, tallies
 from outlay.logs.agents import AGENTS
 from outlay.pricing.book import load_prices
+from outlay.spending.current import current_ledger
 from outlay.spending.filters import Day, Names, parse_filters, split_names
+from outlay.spending.gaps import Gaps
 from outlay.spending.periods import PERIODS, timeline
 from outlay.spending.report import Row, Timeline, Usage
 
@@ -41,14 +43,13 @@ def usage(
         if key not in KEYS:
             raise OutlayError(f"cannot group by {quoted(key)}", choose_from(key, KEYS))
     filters, book = parse_filters(since, until, timezone, agent, project), load_prices()
-    with open_ledger() as ledger:
-        scan(ledger, book=book, progress=progress)
-        with snapshot(ledger):
-            selection = filters.selection(ledger)
-            groups = _groups(ledger, selection, filters.zone, keys)
-            whole, in_doubt, lacking = Tally.sum(groups.values()), doubts(ledger, selection), unread(ledger)
-            charted = _timelines(ledger, selection, filters.zone, whole) if timelines and groups else {}
-            empty = not ledger.execute("SELECT 1 FROM sums LIMIT 1").fetchone()
+    with current_ledger(book, progress) as ledger:
+        selection = filters.selection(ledger)
+        groups = _groups(ledger, selection, filters.zone, keys)
+        whole = Tally.sum(groups.values())
+        gaps = Gaps.of(ledger, selection, whole)
+        charted = _timelines(ledger, selection, filters.zone, whole) if timelines and groups else {}
+        empty = not ledger.execute("SELECT 1 FROM sums LIMIT 1").fetchone()
     return Usage(
         by=keys,
         rows=tuple(
@@ -59,10 +60,10 @@ def usage(
         until=filters.until,
         timezone=str(filters.zone or os.environ.get("TZ") or time.strftime("%Z")),
         prices=book.version,
-        unpriced_models=tuple(dict.fromkeys(doubt.model for doubt in in_doubt if doubt.unpriced)),
-        unreadable_lines=lacking.lines,
-        unreadable_files=lacking.files,
-        caveats=tuple(caveats(whole, in_doubt, lacking)),
+        unpriced_models=tuple(dict.fromkeys(doubt.model for doubt in gaps.doubts if doubt.unpriced)),
+        unreadable_lines=gaps.unread.lines,
+        unreadable_files=gaps.unread.files,
+        caveats=tuple(gaps.caveats()),
         looked_in=tuple(root for each in AGENTS.values() for root in each.roots(os.environ)) if empty else (),
         timelines=charted,
     )
@@ -122,21 +123,3 @@ def _timelines(ledger: Ledger, selection: Selection, zone: tzinfo | None, whole:
         name_of = _namer(ledger, key)
         timelines[key] = timeline(key, ((day, name_of(values[at]), tally) for day, values, tally in spent), whole)
     return timelines
-
-
-def caveats(whole: Tally, in_doubt: Sequence[Doubt], lacking: Unread) -> Iterator[str]:
-    if whole.unpriced:
-        models = dict.fromkeys(model_and_tier(doubt) for doubt in in_doubt if doubt.unpriced)
-        yield f"The cost lacks {count(whole.unpriced, 'unpriced request')}: {some(models)}."
-    if whole.incomplete:
-        yield f"The output of {count(whole.incomplete, 'request')} is only a lower bound."
-    if lacking.lines:
-        yield f"The totals lack {count(lacking.lines, 'unreadable line')}."
-    if lacking.files:
-        yield f"The totals lack {count(lacking.files, 'unreadable file')}."
-    if assumed := sum(doubt.rows for doubt in in_doubt if doubt.assumed):
-        yield f"The price of {count(assumed, 'request')} rests on an assumption."
-
-
-def model_and_tier(doubt: Doubt) -> str:
-    return (doubt.model or "model not logged") + ("" if doubt.tier == "standard" else f" ({doubt.tier})")
