@@ -52,6 +52,8 @@ def headline(report: CompareReport) -> str:
 
 
 def pair_headline(pair: Pair) -> str:
+    if pair.verdict is Finding.UNKNOWN:
+        return f"UNKNOWN: {pair.changes[0].reason}"
     moved = [
         f"{finding} in {some(labels)}"
         for finding in (Finding.WORSE, Finding.BETTER)
@@ -59,8 +61,6 @@ def pair_headline(pair: Pair) -> str:
     ]
     if moved:
         return f"{pair.verdict.upper()}: {pair.b.name} is {', and '.join(moved)}"
-    if pair.verdict is Finding.UNKNOWN:
-        return f"UNKNOWN: {pair.changes[0].reason}"
     return f"WITHIN NOISE: {count(pair.changes[0].cases, 'case')} do not tell {pair.b.name} from {pair.a.name}"
 
 
