@@ -192,6 +192,13 @@ def test_the_table_fits_80_columns_and_says_what_it_lacks(log, cli, by):
     assert "\x1b" not in text
 
 
+def test_a_long_reports_json_is_spelled_as_a_short_ones_is(log, cli):
+    log(*({"gitBranch": f"報表-{number}"} for number in range(2_001)))
+
+    expected = json.dumps(outlay.usage("branch").to_json(), indent=2, ensure_ascii=False) + "\n"
+    assert cli("--by", "branch", "--json").stdout == expected
+
+
 def test_csv_has_exact_money_and_no_formula(log, cli):
     log({"gitBranch": "=1+1"}, {"model": "x"})
     done = cli("--by", "branch", "--format", "csv")

@@ -81,17 +81,12 @@ def _figures(row: Row, tokens: dict[str, Callable[[Row], int]]) -> list[str]:
 def _names(report: Usage) -> list[list[str]]:
     """Each row's keys, with sessions cut to the shortest length that tells them apart."""
     sessions = sorted({row.keys.get("session", "") for row in report.rows})
-    shared = max((_alike(*pair) for pair in pairwise(sessions)), default=0)
+    shared = max((len(os.path.commonprefix(pair)) for pair in pairwise(sessions)), default=0)
     length = max(_SHORTEST_SESSION, shared + 1)
     return [
         [(name[:length] if key == "session" and len(name) > 24 else name) or "(none)" for key, name in row.keys.items()]
         for row in report.rows
     ]
-
-
-def _alike(one: str, other: str) -> int:
-    """How many leading characters two names share."""
-    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def nothing_found(report: Usage) -> Document:
