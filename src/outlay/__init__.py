@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from outlay.release.accounts import summarize_round as summarize_round
     from outlay.release.budget import Budget as Budget
     from outlay.release.compare import compare as compare
+    from outlay.release.comparison import CompareReport as CompareReport
     from outlay.release.gate import gate as gate
     from outlay.release.load import load_round as load_round
     from outlay.release.report import GateReport as GateReport
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from outlay.spending.doctor import doctor as doctor
     from outlay.spending.export import export as export
     from outlay.spending.merge import merge as merge
+    from outlay.spending.report import Usage as Usage
     from outlay.spending.requests import requests as requests
     from outlay.spending.statusline import statusline as statusline
     from outlay.spending.sync import sync as sync
@@ -74,6 +76,7 @@ _PUBLIC = {
     "release.accounts": ["summarize_round"],
     "release.budget": ["Budget"],
     "release.compare": ["compare"],
+    "release.comparison": ["CompareReport"],
     "release.gate": ["gate"],
     "release.load": ["load_round"],
     "release.report": ["GateReport"],
@@ -83,6 +86,7 @@ _PUBLIC = {
     "spending.doctor": ["doctor"],
     "spending.export": ["export"],
     "spending.merge": ["merge"],
+    "spending.report": ["Usage"],
     "spending.requests": ["requests"],
     "spending.statusline": ["statusline"],
     "spending.sync": ["sync"],

@@ -240,3 +240,10 @@ def test_csv_leaves_unknown_costs_blank_and_formulas_inert(cli):
     write_history(corrected("=1+1", 2, 5, dollars="0.5", unknown=1))
 
     assert cli("history", "--format", "csv").stdout.splitlines()[1] == "'=1+1-0,'=1+1,2,,,,5,,corrected,,,"
+
+
+def test_a_record_with_an_integer_too_long_to_read_is_corrupt():
+    write_history(*specs(2, 1, 2, 3))
+    HISTORY.write_text(HISTORY.read_text().replace("{", '{"extra": ' + "9" * 5000 + ", ", 1))
+
+    assert len(history().to_json()) == 2

@@ -50,3 +50,12 @@ def test_markdown_fits_a_pull_request_comment_and_keeps_its_caveats():
 
     assert len(text) < 65_536
     assert text.startswith("**RELEASED**") and "more rows; `--json` has them all.\n\n- a caveat" in text
+
+
+def test_a_duration_too_large_for_a_float_is_still_shown():
+    assert figures.duration(float(Decimal("1e400"))) == "over 30,000 years"
+
+
+@pytest.mark.parametrize("text", ["@all", "#12", "GH-12", "https://example.com", ":tada:"])
+def test_github_does_not_act_on_users_text(text):
+    assert text not in to_markdown([Span(f"see {text}")])

@@ -78,6 +78,7 @@ class Cycle(msgspec.Struct, frozen=True, gc=False):
         return Cost(stored.known, stored.unknown) if stored else Cost(unknown=1)
 
 
+_SURELY_PLAIN_BYTES = 4000  # too short to hold an integer past Python's limit of 4,300 digits
 _decode = msgspec.json.Decoder(Cycle, strict=False).decode
 
 
@@ -119,8 +120,8 @@ def load_cycles(root: StrPath, warnings: list[str]) -> CycleFile:
     for position, line in enumerate(lines):
         try:
             cycles[position] = _decode(line)
-            if not line.isascii():
-                line.decode()  # the decoder does not check the text of keys that it skips
+            if not line.isascii() or len(line) > _SURELY_PLAIN_BYTES:
+                json.loads(line)  # the decoder checks neither the text nor the numbers of keys that it skips
         except (ValueError, RecursionError):
             cycles.pop(position, None)
             if line.strip():

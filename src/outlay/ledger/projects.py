@@ -32,9 +32,9 @@ def _main_folder(marker: str) -> str | None:
     try:
         with open(marker, encoding="utf-8") as file:
             target = file.readline(4096).removeprefix("gitdir:").strip()
+        worktrees = os.path.dirname(os.path.realpath(os.path.join(os.path.dirname(marker), target)))
     except (OSError, ValueError):
         return None
-    worktrees = os.path.dirname(os.path.realpath(os.path.join(os.path.dirname(marker), target)))
     if os.path.basename(worktrees) != "worktrees":  # a submodule is a repository of its own
         return None
     git_folder = os.path.dirname(worktrees)

@@ -40,6 +40,8 @@ def percent(share: float | None, places: int = 0) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "unknown"
+    if seconds > 1e12:  # an attempts file may hold any finite decimal, which can overflow a float
+        return "over 30,000 years"
     if seconds < 59.95:
         return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds:.2g} s"
     minutes, rest = divmod(round(seconds), 60)

@@ -11,8 +11,8 @@ MAX_CHARACTERS = 60_000
 """GitHub refuses a comment of more than 65,536."""
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )|(?<=^\d\d)[.)](?= )")
-# GitHub links mentions, issue numbers and addresses even when they are escaped; a word joiner stops it.
-_AUTOLINK = re.compile(r"(@(?=\w)|#(?=\d)|:(?=//)|www(?=\.))")
+# GitHub acts on mentions, issue numbers, addresses and :emoji: even when they are escaped; a word joiner stops it.
+_AUTOLINK = re.compile(r"(@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|www(?=\.)|GH(?=-\d))")
 
 
 def escape(text: str) -> str:
