@@ -81,7 +81,7 @@ def _figures(row: Row, tokens: dict[str, Callable[[Row], int]]) -> list[str]:
 def _names(report: Usage) -> list[list[str]]:
     """Each row's keys, with sessions cut to the shortest length that tells them apart."""
     sessions = sorted({row.keys.get("session", "") for row in report.rows})
-    shared = max((len(os.path.commonprefix(pair)) for pair in pairwise(sessions)), default=0)
+    shared = max((len(os.path.commonprefix(pair)) for pair in pairwise(sessions)), default=0)  # noqa: RUF071
     length = max(_SHORTEST_SESSION, shared + 1)
     return [
         [(name[:length] if key == "session" and len(name) > 24 else name) or "(none)" for key, name in row.keys.items()]
