@@ -122,11 +122,10 @@ def test_a_call_is_admitted_before_it_is_forwarded(rig):
     admitted = []
     rig.vendor.script = lambda request: admitted.extend(rig.books.calls) or Reply()
 
-    rig.call("messages", max_tokens=64)
+    rig.call("messages")
 
     [call] = admitted
-    assert (call.api, call.model, call.max_output_tokens) == ("messages", "m", 64)
-    assert call.request_bytes == len(rig.vendor.requests[0].content)
+    assert (call.api, call.model) == ("messages", "m")
 
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "/models"), ("HEAD", ""), ("POST", "/responses/input_tokens")])

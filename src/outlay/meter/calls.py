@@ -18,9 +18,6 @@ class Call:
     model: str
     """As requested. Empty if the request names none."""
     started_at: datetime
-    request_bytes: int = 0
-    """The size of the decompressed request, which bounds the tokens of its text."""
-    max_output_tokens: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -78,7 +78,7 @@ class Relay:
             if asked.with_usage:
                 content, self._withhold_usage = asked.with_usage, True
                 headers.popall("Content-Encoding", None)
-            call = Call(self._id, api, asked.model, datetime.now(UTC), asked.size_bytes, asked.max_output_tokens)
+            call = Call(self._id, api, asked.model, datetime.now(UTC))
             if (reason := await self._account.admit(call)) is not None:
                 return refusal(402, reason)
             self._call = call

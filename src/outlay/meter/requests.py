@@ -17,15 +17,7 @@ _APIS = {
 }
 _FREE = re.compile(r"(:countTokens|/(count_tokens|input_tokens|tokenize|moderations|files|conversations|cancel))$")
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):\w+$")
-_SETTINGS = (
-    "model",
-    "stream",
-    "stream_options",
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "generationConfig",
-)
+_SETTINGS = ("model", "stream", "stream_options")
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 """Raw values spare a long prompt from being decoded, and are written back byte for byte."""
@@ -34,8 +26,6 @@ _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 @dataclass(frozen=True, slots=True)
 class Asked:
     model: str
-    size_bytes: int
-    max_output_tokens: int | None = None
     with_usage: bytes | None = None
     """For a streamed chat request that does not ask for usage, the same request asking for it."""
 
@@ -57,17 +47,10 @@ def read_request(api: str, path: str, content: bytes, encoding: str) -> Asked:
         fields, given = {}, {}
     in_path = _MODEL_IN_PATH.search(path)
     model = in_path[1] if in_path else given.get("model")
-    limit = given.get("max_completion_tokens") or given.get("max_output_tokens") or given.get("max_tokens")
-    limit = limit or _mapping(given.get("generationConfig")).get("maxOutputTokens")
     options, with_usage = _mapping(given.get("stream_options")), None
     if api == "chat" and given.get("stream") is True and not options.get("include_usage"):
         with_usage = msgspec.json.encode(fields | {"stream_options": options | {"include_usage": True}})
-    return Asked(
-        model if isinstance(model, str) else "",
-        len(content),
-        limit if isinstance(limit, int) and limit > 0 else None,
-        with_usage,
-    )
+    return Asked(model if isinstance(model, str) else "", with_usage)
 
 
 def _mapping(value: object) -> dict[str, Any]:
