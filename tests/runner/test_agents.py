@@ -242,3 +242,80 @@ def test_a_module_level_sdk_client_is_metered_run_by_run(suite, vendor, write):
     report = run(suite(case("one", calls=1), case("three", calls=3), agent=agent, concurrency=1))
 
     assert {(each.case, each.spend.tokens.input) for each in report.round.attempts} == {("one", 1000), ("three", 3000)}
+
+
+DAEMON = """
+sleeper = [sys.executable, "-S", "-c", "import time; time.sleep(60)"]
+launch = f"import subprocess as s; print(s.Popen({sleeper}, start_new_session=True, stdout=s.DEVNULL).pid)"
+pid = subprocess.check_output([sys.executable, "-S", "-c", launch])
+open("../daemon", "wb").write(pid)
+"""
+
+
+@either_kind
+def test_a_daemon_ends_with_the_round(suite, agent, home):
+    assert run(suite(case("a", DAEMON), agent=agent, repeats=1)).verdict == "released"
+
+    until(lambda: gone(int((home / "daemon").read_text())), 10)
+
+
+def test_a_daemon_ends_with_the_run_that_timed_out(suite, home):
+    wait = "import psutil\npid = int(open('../daemon').read())\n"
+    wait += "try:\n    while psutil.Process(pid).status() != 'zombie': time.sleep(0.01)\nexcept psutil.Error: pass"
+    path = suite(case("a", f"exec({DAEMON + HANG!r} if attempt == 1 else {wait!r})"), max_attempts=2, timeout=3)
+
+    assert endings(run(path)) == {"a": ["timeout", "passed"]}
+
+
+LATE_CALLER = """
+import asyncio, concurrent.futures, threading, time
+from agent import call
+
+wanted, pool = threading.Event(), concurrent.futures.ThreadPoolExecutor()
+def late():
+    wanted.wait()
+    call()
+async def later():
+    await asyncio.sleep(0)
+    while not wanted.is_set(): await asyncio.sleep(0.01)
+    call()
+first = True
+async def answer(task):
+    global first
+    if first:
+        first = False
+        exec(task["do"])
+    else:
+        wanted.set()
+    await asyncio.sleep(0.3)
+    return {"flags": ["right"]}
+"""
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        "threading.Thread(target=late).start()",
+        "threading.Thread(target=late, daemon=True).start()",
+        "pool.submit(late)",
+        "asyncio.ensure_future(later())",
+    ],
+)
+def test_what_a_function_leaves_running_is_not_charged_to_the_next_run(suite, vendor, write, leave):
+    write("suite/late.py", LATE_CALLER)
+    report = run(suite(case("a", leave), agent={"python": "late:answer"}, concurrency=1))
+
+    assert (report.verdict, vendor.bills) == ("released", [])
+
+
+def test_an_idle_pool_or_a_librarys_background_thread_does_not_cost_a_new_worker(suite):
+    idle = """
+import concurrent.futures, threading
+sys.pool = concurrent.futures.ThreadPoolExecutor()
+sys.pool.submit(int).result()
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+time.sleep(0.1)
+output["pid"] = os.getpid()"""
+    attempts = run(suite(case("a", idle), concurrency=1, repeats=4)).round.attempts
+
+    assert len({each.output["pid"] for each in attempts}) < 4

@@ -67,13 +67,15 @@ class Processes:
     """Owns the programs started inside its `async with` block, and the guard that watches over them."""
 
     def __init__(self) -> None:
-        self._living: dict[asyncio.subprocess.Process, Sequence[Capture]] = {}
+        self._prefix = os.urandom(8).hex()
+        self._living: dict[asyncio.subprocess.Process, tuple[str, Sequence[Capture]]] = {}
+        """Each one's mark and captured streams."""
         self._limits: set[asyncio.Timeout] = set()
 
     async def __aenter__(self) -> Self:
         _allow_many_files()
         self._guard = subprocess.Popen(
-            [sys.executable, "-P", guard.__file__],
+            [sys.executable, "-P", guard.__file__, self._prefix],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -124,12 +126,13 @@ class Processes:
         self, command: Command, folder: Path, environment: Mapping[str, str], stdout: Capture | None, stderr: Capture
     ) -> asyncio.subprocess.Process:
         """Start a program with a pipe for its stdin, and for its stdout unless that is captured. `end` must follow."""
+        mark = self._prefix + os.urandom(8).hex()
         options: dict[str, Any] = {
             "stdin": subprocess.PIPE,
             "stdout": stdout.file if stdout else subprocess.PIPE,
             "stderr": stderr.file,
             "cwd": folder,
-            "env": environment,
+            "env": {**environment, guard.MARK: mark},
             "limit": MAX_OUTPUT_BYTES,
             **_OWN_GROUP,
         }
@@ -138,14 +141,19 @@ class Processes:
         else:
             program = find_program(command[0], folder, environment)
             process = await asyncio.create_subprocess_exec(program, *command[1:], **options)
-        self._living[process] = [stdout, stderr] if stdout else [stderr]
+        self._living[process] = mark, [stdout, stderr] if stdout else [stderr]
         self._tell_guard(f"+{process.pid}\n")
         return process
 
     async def end(self, process: asyncio.subprocess.Process) -> None:
-        """End a program, if it has not ended, and whatever it started."""
-        if self._living.pop(process, None) is not None:
-            (guard.kill_tree if process.returncode is None else guard.kill_group)(process.pid)
+        """End a program and whatever it started. If it had ended by itself, its daemons last as long as the block."""
+        if process in self._living:
+            mark, _ = self._living.pop(process)
+            if process.returncode is None:
+                guard.kill_tree(process.pid)
+                self._tell_guard(f"!{mark}\n")
+            else:
+                guard.kill_group(process.pid)
             self._tell_guard(f"-{process.pid}\n")
         with suppress(TimeoutError):  # a daemon that got away may hold a pipe open
             await asyncio.wait_for(process.wait(), 2)
@@ -161,7 +169,7 @@ class Processes:
             for limit in self._limits:
                 if not limit.expired():
                     limit.reschedule((limit.when() or 0) + stall)
-        for process, captures in self._living.items():
+        for process, (_, captures) in self._living.items():
             if process.returncode is None and any(each.size() > MAX_WRITTEN_BYTES for each in captures):
                 guard.kill_tree(process.pid)
                 captures[-1].file.write(f"\nended for printing over {MAX_WRITTEN_BYTES >> 20} MiB\n".encode())

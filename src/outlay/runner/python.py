@@ -22,7 +22,7 @@ _WORKER = os.path.join(os.path.dirname(__file__), "python_worker.py")
 
 
 class PythonWorker:
-    """Takes one call at a time. After a time-out or its own death it must be started again."""
+    """Takes one call at a time. It must be started again after a time-out, a death, or work left running."""
 
     def __init__(self, function: str, interpreter: str, folder: Path, processes: Processes) -> None:
         self._command = [interpreter or sys.executable, _WORKER, function]
@@ -84,6 +84,8 @@ class PythonWorker:
             reply = parse_output(line)
         except ValueError as error:
             return Result(None, Stop.UNREADABLE, f"the output is not JSON: {error}", files=files)
+        if reply["busy"]:  # what the function left running would spend on the next run's account
+            files["stderr.txt"] += await self._end()
         return Result(reply.get("output"), reply.get("stop", ""), reply.get("error", ""), files=files)
 
     async def _end(self) -> str:

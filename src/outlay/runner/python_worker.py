@@ -1,7 +1,8 @@
 """Runs one Python function again and again, so that its imports are paid for once.
 
 This is a script, and needs only the standard library, since the agent may have an interpreter of its own.
-Each line in is `[environment, arguments]`. Each line out is `{"output": ...}` or `{"stop": ..., "error": ...}`.
+Each line in is `[environment, arguments]`. Each line out is `{"output": ...}` or `{"stop": ..., "error": ...}`,
+with `"busy": true` if the function left work running.
 """
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ import sys
 
 TYPE_CHECKING = False  # importing typing would add a third to the worker's start
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 _loop = None
@@ -54,7 +54,29 @@ def plain(value: Any) -> Any:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def failure(stop: str, error: BaseException) -> str:
+def background() -> set[object]:
+    """The tasks and threads that might still call a model: not a pool's idle threads, nor a library's daemons."""
+    found: set[object] = set(sys.modules["asyncio"].all_tasks(_loop)) if _loop else set()
+    threading = sys.modules.get("threading")
+    if threading and threading.active_count() > 1:
+        frames = sys._current_frames()
+        for thread in threading.enumerate():
+            frame = frames.get(thread.ident)
+            if frame and thread is not threading.current_thread():
+                in_idle_pool = frame.f_globals.get("__name__") == "concurrent.futures.thread"
+                if runs_own_code(frame) if thread.daemon else not in_idle_pool:
+                    found.add(thread)
+    return found
+
+
+def runs_own_code(innermost: Any) -> bool:
+    import traceback
+
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(innermost))
+    return any(file.startswith(os.getcwd()) and "site-packages" not in file for file in files)
+
+
+def failure(stop: str, error: BaseException) -> dict[str, Any]:
     import traceback
 
     traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
@@ -62,7 +84,7 @@ def failure(stop: str, error: BaseException) -> str:
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(os.getcwd())]
     if stop == "unstarted" and own and own[-1].filename != __file__:
         message += f" ({os.path.basename(own[-1].filename)}, line {own[-1].lineno})"
-    return json.dumps({"stop": stop, "error": message.encode(errors="replace").decode()})
+    return {"stop": stop, "error": message.encode(errors="replace").decode()}
 
 
 def wanted(function: Any, arguments: list[Any]) -> list[Any]:
@@ -76,17 +98,14 @@ def wanted(function: Any, arguments: list[Any]) -> list[Any]:
     return arguments
 
 
-def answer(function: Any, arguments: list[Any], encode: Callable[[Any], str]) -> str:
+def answer(function: Any, arguments: list[Any]) -> dict[str, Any]:
     try:
         output = function(*(wanted(function, arguments) if len(arguments) > 1 else arguments))
         if hasattr(output, "__await__"):
             output = awaited(output)
     except BaseException as error:
         return failure("crash", error)
-    try:
-        return encode({"output": output})
-    except Exception as error:
-        return json.dumps({"stop": "unreadable", "error": f"the output is not JSON: {error}"})
+    return {"output": output}
 
 
 def main() -> None:
@@ -99,7 +118,13 @@ def main() -> None:
     if hasattr(os, "register_at_fork"):  # a child that kept the pipe would hide this process's death
         os.register_at_fork(after_in_child=lambda: os.dup2(nothing, replies.fileno()))
 
-    def reply(line: str) -> None:
+    encode = json.JSONEncoder(allow_nan=False, default=plain).encode
+
+    def reply(message: dict[str, Any], busy: bool = False) -> None:
+        try:
+            line = encode({**message, "busy": busy})
+        except Exception as error:
+            line = encode({"stop": "unreadable", "error": f"the output is not JSON: {error}", "busy": busy})
         sys.stderr.flush()
         replies.write(line.encode() + b"\n")
         replies.flush()
@@ -110,12 +135,13 @@ def main() -> None:
         function = load(name)
     except BaseException as error:
         return reply(failure("unstarted", error))
-    reply("{}")
-    encode = json.JSONEncoder(allow_nan=False, default=plain).encode
+    from_import = background()
+    reply({})
     for request in requests:
         environment, arguments = json.loads(request)
         os.environ.update(environment)
-        reply(answer(function, arguments, encode))
+        message = answer(function, arguments)
+        reply(message, busy=not background() <= from_import)
     return None
 
 
