@@ -150,3 +150,26 @@ def test_rescoring_refuses_a_changed_input(suite):
 
     with pytest.raises(OutlayError, match="input or check of a"):
         rescore("round")
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_judge_that_refuses_its_key_or_model_stops_the_spending(suite, vendor, status):
+    vendor.script = lambda request: Reply(status=status)
+    report = run(suite(case("a", goal_state=JUDGED), judge="gpt-5.4-mini", repeats=5, concurrency=1))
+
+    assert (endings(report), report.verdict) == ({"a": ["grader_error"]}, "incomplete")
+    assert any("stopped early" in note for note in report.round.notes)
+
+
+@pytest.mark.parametrize(
+    ("model", "variable", "header"),
+    [
+        ("gemini-2.5-flash", "GOOGLE_API_KEY", "x-goog-api-key"),
+        ("gpt-5.4-mini", "OPENAI_ORG_ID", "openai-organization"),
+        ("gpt-5.4-mini", "OPENAI_PROJECT_ID", "openai-project"),
+    ],
+)
+def test_a_judge_bills_the_account_that_the_vendors_sdk_would(suite, vendor, model, variable, header):
+    run(suite(case("a", goal_state=JUDGED), judge={"model": model, "env": {variable: "chosen"}}, repeats=1))
+
+    assert vendor.requests[0].headers[header] == "chosen"

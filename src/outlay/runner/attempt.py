@@ -119,6 +119,8 @@ async def grade(
             scores[place] = await graders.grade(case, expected, result.output, recorder)
         except GraderError as error:
             stop = Stop.GRADER, f"{expected.field}: {error}"
+            if error.lasting:
+                sitting.halt("the judge's key or model was refused")
         finally:
             recorder.over = True
         if recorder.stop:

@@ -22,7 +22,11 @@ MIN_SECONDS = 60
 
 
 class GraderError(Exception):
-    """A field could not be graded."""
+    """A field could not be graded. If that is `lasting`, as with a wrong key, no later one could be either."""
+
+    def __init__(self, cause: str, lasting: bool = False) -> None:
+        super().__init__(cause)
+        self.lasting = lasting
 
 
 class Graders:
@@ -60,7 +64,7 @@ class Graders:
         return replace(score, passed=passed, detail=detail)
 
     async def _by_judge(self, case: Case, expected: Expectation, value: Any, account: Account) -> tuple[bool, str]:
-        from outlay.runner.judge import JudgeError, ask
+        from outlay.runner.judge import ask
 
         assert self._suite.judge
         address = self._station.meter.open(self._upstreams, account)
@@ -70,8 +74,6 @@ class Graders:
                 return await ask(self._suite.judge, self._environment, address, expected.argument, data)
         except TimeoutError:
             raise GraderError(f"the judge gave no answer within {self._seconds:g} s") from None
-        except JudgeError as error:
-            raise GraderError(f"the judge gave no verdict: {error}") from None
         finally:
             await address.close()
 

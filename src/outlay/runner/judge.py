@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from outlay.core.errors import OutlayError, quoted
 from outlay.meter.server import Address
 from outlay.meter.upstreams import VENDORS, Upstreams
+from outlay.runner.grading import GraderError
 from outlay.runner.suite import Judge
 
 INSTRUCTIONS = """You grade one field of an AI agent's output against a rubric.
@@ -28,16 +29,14 @@ MAX_REPLY_TOKENS = 4096
 RETRY_SECONDS = (1, 4)
 """Pauses before trying again after a status that the vendors call transient. Those calls are not billed."""
 
-_TRANSIENT = (429, 500, 503, 529)
+_TRANSIENT, _LASTING = (429, 500, 503, 529), (401, 403, 404)
 _VARIABLES = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
     "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_API_KEY", "GEMINI_API_KEY"),
 }
-
-
-class JudgeError(Exception):
-    """The judge gave no verdict."""
+"""Each API's base URL, then its keys in the order that the vendor's SDK prefers them."""
+_OPENAI_ACCOUNT = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
 class _Request(NamedTuple):
@@ -73,9 +72,9 @@ async def ask(
                     break
                 await asyncio.sleep(pause_seconds)
     except (aiohttp.ClientError, ValueError) as error:
-        raise JudgeError(f"the call failed ({type(error).__name__})") from None
+        raise GraderError(f"the call to the judge failed ({type(error).__name__})") from None
     if response.status != 200:
-        raise JudgeError(f"HTTP {response.status}: {quoted(text, 300)}")
+        raise GraderError(f"the judge got HTTP {response.status}: {quoted(text, 300)}", response.status in _LASTING)
     try:
         text = _reply_text(judge.api, json.loads(text))
         # The whole reply must be the verdict: one found inside it could be the agent's own, quoted.
@@ -84,7 +83,7 @@ async def ask(
             return verdict["passed"], str(verdict.get("reason", ""))[:500].encode(errors="replace").decode()
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
-    raise JudgeError(f"the reply is not a verdict: {quoted(text, 200)}")
+    raise GraderError(f"the judge's reply is not a verdict: {quoted(text, 200)}")
 
 
 def _request(judge: Judge, environment: Mapping[str, str], system: str, user: str) -> _Request:
@@ -93,7 +92,8 @@ def _request(judge: Judge, environment: Mapping[str, str], system: str, user: st
     bearer = {"authorization": f"Bearer {key}"} if key else {}
     if judge.api == "openai":
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        return _Request("/chat/completions", bearer, {"model": judge.model, "messages": messages})
+        account = {header: environment[name] for header, name in _OPENAI_ACCOUNT.items() if environment.get(name)}
+        return _Request("/chat/completions", bearer | account, {"model": judge.model, "messages": messages})
     if judge.api == "anthropic":
         login = {"x-api-key": key} if name == "ANTHROPIC_API_KEY" else bearer
         body = {"model": judge.model, "max_tokens": MAX_REPLY_TOKENS, "system": system}
