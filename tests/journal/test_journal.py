@@ -86,3 +86,33 @@ def test_ordinary_settings_are_not_taken_for_secrets():
     }
 
     assert secrets_in(ordinary | {"OPENAI_API_KEY": "abcdef"}, by_shape=True) == {"abcdef"}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"repeats": 0},
+        {"repeats": -1},
+        {"repeats": 1},
+        {"configurations": {}},
+        {"cases": []},
+        {"cases": [{}]},
+        {"cases": [{"id": "another", "check": "true"}]},
+        {"shard": [3, 2]},
+    ],
+)
+def test_a_plan_that_is_impossible_or_leaves_out_runs_of_its_journal_is_damaged(folder, damage):
+    plan = json.loads((folder / "plan.json").read_text())
+    (folder / "plan.json").write_text(json.dumps(plan | damage))
+
+    with pytest.raises(OutlayError, match=r"plan\.json: the plan is damaged"):
+        read_round([folder])
+
+
+@pytest.mark.parametrize("damage", [{"started_at": "noon"}, {"troubles": None}, {"shard": [1]}])
+def test_a_damaged_entry_of_the_index_is_named(home, damage):
+    entry = next(Path(shutil.copytree(STORED / "index-1", home / ".outlay/index")).glob("*.json"))
+    entry.write_text(json.dumps(json.loads(entry.read_text()) | damage))
+
+    with pytest.raises(OutlayError, match="index is damaged"):
+        Index(home).entries()

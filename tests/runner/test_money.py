@@ -18,8 +18,8 @@ def test_the_cap_stops_new_calls_and_the_run_that_it_cut_is_not_judged(suite, ve
     assert len(vendor.bills) == 3
     assert sorted(endings(capped)["a"]) == ["max_cost", "passed"]  # though the agent ignored the refusal
     assert capped.verdict == "incomplete"
-    assert run(path, resume="round", max_cost="0.003").round.attempts == capped.round.attempts
-    resumed = run(path, resume="round")
+    assert run(path, resume="round").round.attempts == capped.round.attempts  # the cap is remembered
+    resumed = run(path, resume="round", max_cost=1)
     assert resumed.verdict == "released"
     assert resumed.configurations[0].spend.tokens == vendor.tokens
 

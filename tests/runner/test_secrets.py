@@ -1,5 +1,7 @@
 """A round is a CI artifact, so no key may be anywhere in it."""
 
+import sys
+
 import pytest
 
 from outlay.runner.run import run
@@ -43,3 +45,30 @@ def test_an_output_is_scored_before_it_is_redacted(suite, monkeypatch):
     report = run(suite(case("a", "output = os.environ['DEMO_PASSWORD']", goal_state=goal)))
 
     assert (report.verdict, report.round.attempts[0].output) == ("released", "<redacted>")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--api-key CANARY-after-a-flag",
+        "--token=CANARY-joined",
+        "-e MY_API_KEY=CANARY-assigned",
+        "-H 'Authorization: Bearer CANARY-in-a-header'",
+        "sk-proj-CANARY-by-its-shape",
+        "https://me:CANARY-in-a-url@example.test/v1",
+    ],
+)
+def test_a_key_typed_into_a_command_is_kept_out_of_the_round(suite, home, words):
+    line = f'"{sys.executable}" agent.py --model claude-haiku-4-5-20251001 {words}'
+    run(suite(case("a", "print(sys.argv, file=sys.stderr)"), agent={"command": line}, repeats=1), out="round")
+    run(suite(case("a", check=f"echo {words}"), repeats=1), out="checked")
+
+    assert "CANARY" not in saved_text(home / "round") + saved_text(home / "checked")
+    assert "agent.py --model claude-haiku-4-5-20251001" in saved_text(home / "round")
+
+
+def test_a_header_or_a_numbered_key_in_the_environment_is_a_secret(suite, home):
+    tell = "print(os.environ['AUTHORIZATION'].split()[1], os.environ['API_KEY2'])"
+    run(suite(case("a", tell), env={"AUTHORIZATION": "Bearer CANARY-one", "API_KEY2": "CANARY-two"}), out="round")
+
+    assert "CANARY" not in saved_text(home / "round")

@@ -43,7 +43,7 @@ def test_a_resumed_shard_keeps_to_its_share(suite, vendor):
     path = suite(*CASES, concurrency=1)
     run(path, shard=(2, 2), out="two", max_cost="0.001")
 
-    assert endings(run(path, resume="two")) == {name: ["passed"] for name in "abcd"}
+    assert endings(run(path, resume="two", max_cost=1)) == {name: ["passed"] for name in "abcd"}
 
 
 def test_mixed_fingerprints_and_overlapping_shards_are_refused(suite):

@@ -4,15 +4,17 @@ import os
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from outlay.core.errors import OutlayError
+from outlay.journal.index import Index
 from outlay.release.gate import gate
 from outlay.runner.draft import draft
 from outlay.runner.run import run
 from outlay.runner.suite import load_suite
-from tests.runner.rig import AGENT, PYTHON, WRONG, case, endings
+from tests.runner.rig import AGENT, PYTHON, WRONG, case, endings, until
 
 
 def once(do):
@@ -64,7 +66,7 @@ def test_resuming_an_old_round_is_no_way_round_a_later_failure(suite, vendor, wr
     run(path)
     bad.unlink()
 
-    assert run(path, resume="old").verdict == "failed"
+    assert run(path, resume="old", max_cost=1).verdict == "failed"
 
 
 def test_what_outlay_or_a_round_writes_beside_the_suite_is_no_new_version(cli, suite, home):
@@ -160,3 +162,34 @@ def test_a_round_is_never_written_over(suite, write):
         run(path, out="round")
     with pytest.raises(OutlayError, match="not empty"):
         run(path, out="notes")
+
+
+def test_a_report_piped_into_a_file_beside_the_suite_is_no_new_version(cli, suite, write):
+    path = suite(once(WRONG), repeats=1)
+    run(path)
+    write("suite/result.json", "what tee or jq writes once the round has ended")
+    ended_at = Index(path.parent).entries()[-1].ended_at
+    os.utime("suite/result.json", (ended_at + 0.5, ended_at + 0.5))
+
+    assert run(path).verdict == "failed"
+
+
+def test_rounds_run_side_by_side_are_no_way_round_a_failure(suite, write):
+    wait = "open('../began', 'w').close()\nwhile not os.path.exists('../go'): time.sleep(0.01)"
+    path = suite(case("a", f"if os.path.exists('../began'): {WRONG}\nelse: exec({wait!r})"), repeats=1)
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(run, path, out="slow")
+        until(lambda: os.path.exists("began"))
+        run(path)
+        write("go", "")
+
+    assert endings(slow.result()) == {"a": ["passed"]}
+    assert slow.result().verdict == gate("slow").verdict == "failed"
+
+
+def test_a_suite_whose_index_cannot_be_written_is_refused_and_leaves_no_round(suite, write, home):
+    write("suite/.outlay", "a file in the folder's place")
+    with pytest.raises(OutlayError, match="cannot be indexed"):
+        run(suite(case("a")), out="round")
+
+    assert not (home / "round").exists()

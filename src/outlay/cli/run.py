@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("suite", metavar="SUITE", nargs="?", default="suite.yaml", help="the suite's file (default: suite.yaml)")
     add("--out", metavar="DIR", help="the round's folder (default: a new one under .outlay/rounds beside the suite)")
-    add("--resume", metavar="DIR", help="finish this round: run only what never started or was cut off")
+    add("--resume", metavar="DIR", help="finish this round, under its last cap: run what never started or was cut off")
     add("--max-cost", metavar="USD", help="stop new model calls once the round has cost this much, at list price")
     add("--fail-fast", action="store_true", help="stop at the first failure, trying the likeliest first")
     add("--explain", metavar="TEXT", help="why an earlier round of this same version went wrong; kept and shown")

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from outlay.files.text import StrPath, write_whole
 STORE = ".outlay"
 FORMAT = 1
 
-_HEARTBEAT_SLACK_SECONDS = 1.0
+_AFTERMATH_SECONDS = 2.0
+"""A report that is piped into `tee` is written just after its round, and a killed round outlives its last heartbeat."""
 _FILE_CLOCK_SLACK_SECONDS = 0.02
 
 
@@ -25,14 +27,14 @@ class Entry:
     """Relative to the suite's folder, as far as the platform allows."""
     suite: str
     fingerprint: str
-    shard: list[int] | None
+    shard: tuple[int, int] | None
     started_at: float
     ended_at: float | None = None
     troubles: dict[str, str] = field(default_factory=dict)
     """Each configuration's first failure, crash or time-out."""
 
     def covers(self, instant: float) -> bool:
-        return self.started_at - _FILE_CLOCK_SLACK_SECONDS <= instant <= (self.ended_at or 0)
+        return self.started_at - _FILE_CLOCK_SLACK_SECONDS <= instant <= (self.ended_at or 0) + _AFTERMATH_SECONDS
 
 
 class Index:
@@ -42,24 +44,33 @@ class Index:
 
     def entries(self) -> list[Entry]:
         """Oldest first. A sitting that was killed ended about when its file was last touched."""
+        import msgspec  # late, since any command that writes a report imports this module
+
         found = []
         for path in self._entries.glob("*.json"):
             try:
                 record = json.loads(path.read_bytes())
                 if record.pop("format") > FORMAT:
                     raise OutlayError("a newer Outlay wrote this index", "upgrade Outlay", path)
-                entry = Entry(**record)
+                entry = msgspec.convert(record, Entry)
             except (ValueError, KeyError, TypeError, AttributeError):
                 remedy = "restore it, or delete it to forget that round"
                 raise OutlayError("this entry of the index is damaged", remedy, path) from None
-            entry.ended_at = entry.ended_at or path.stat().st_mtime + _HEARTBEAT_SLACK_SECONDS
+            entry.ended_at = entry.ended_at or path.stat().st_mtime
             found.append(entry)
         return sorted(found, key=lambda entry: entry.started_at)
 
-    def save(self, entry: Entry) -> None:
-        if not self._entries.is_dir():
-            self._entries.mkdir(parents=True, exist_ok=True)
+    def create(self) -> None:
+        """Make sure that entries can be saved."""
+        with suppress(OSError):
+            self._entries.mkdir(parents=True)
             (self.store / ".gitignore").write_text("*\n")
+        if not os.access(self._entries, os.W_OK):
+            remedy = "make the suite's folder writable, or run a copy of it"
+            raise OutlayError("the round cannot be indexed, since this folder cannot be written", remedy, self.store)
+
+    def save(self, entry: Entry) -> None:
+        self.create()
         write_whole(self._file(entry), json.dumps({"format": FORMAT, **asdict(entry)}).encode())
 
     def touch(self, entry: Entry) -> None:

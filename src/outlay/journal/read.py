@@ -44,7 +44,20 @@ def read_round(paths: Sequence[Path]) -> Round:
     for folder, state in zip(folders, states, strict=True):
         read_events(folder, state.apply)
         state.cut_off()
-    return round_of(states, tuple(map(case_from_json, plans[0].cases)), ", ".join(map(str, folders)))
+    try:
+        cases = tuple(map(case_from_json, plans[0].cases))
+    except OutlayError as error:
+        raise _damaged_plan(folders[0], error.problems[0].cause) from None
+    ids = {case.id for case in cases}
+    for folder, state in zip(folders, states, strict=True):
+        for each in state.attempts:
+            if (
+                each.case not in ids
+                or each.configuration not in state.plan.configurations
+                or each.repeat > state.plan.repeats
+            ):
+                raise _damaged_plan(folder, f"it lacks run {each.repeat} of {each.case}, which the journal has")
+    return round_of(states, cases, ", ".join(map(str, folders)))
 
 
 def read_plan(folder: Path) -> FrozenPlan:
@@ -56,7 +69,11 @@ def read_plan(folder: Path) -> FrozenPlan:
             raise OutlayError("a newer Outlay wrote this round", "upgrade Outlay", folder / PLAN)
         return msgspec.json.decode(content, type=FrozenPlan)
     except ValueError as error:
-        raise OutlayError(f"the plan is damaged: {error}", _RESTORE, folder / PLAN) from None
+        raise _damaged_plan(folder, str(error)) from None
+
+
+def _damaged_plan(folder: Path, cause: str) -> OutlayError:
+    return OutlayError(f"the plan is damaged: {cause}", _RESTORE, folder / PLAN)
 
 
 def read_events(folder: Path, take: Callable[[Event], None]) -> int:
@@ -167,7 +184,9 @@ def _about_earlier_rounds(states: Sequence[State], plan: Plan, attempts: Sequenc
     for state in states:
         parts: list[FrozenPlan | Opened] = [state.plan, *state.sittings]
         explanations = [part.explanation for part in parts if part.explanation]
-        earlier = [each for part in parts for each in part.earlier if each.round not in own]
+        meanwhile = state.closed.earlier if state.closed else ()
+        known = (*(each for part in parts for each in part.earlier), *meanwhile)
+        earlier = [each for each in dict.fromkeys(known) if each.round not in own]
         for name in plan.configurations:
             if not (troubles := [each for each in earlier if each.configuration == name]):
                 continue

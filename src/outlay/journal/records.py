@@ -1,5 +1,6 @@
 """The stored form of a round: `plan.json`, and the lines of `journal.jsonl`. Instants are Unix seconds."""
 
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -66,6 +67,11 @@ class FrozenPlan(Struct, frozen=True, kw_only=True):
     """The SHA-256 of each of the agent's files."""
     cases: list[dict[str, Any]]
 
+    def __post_init__(self) -> None:
+        index, shards = self.shard or (1, 1)
+        if not (self.cases and self.configurations and self.repeats >= 1 and 1 <= index <= shards):
+            raise ValueError("it plans no runs")
+
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False, tag_field="event", tag=str.lower):
     """One line of the journal."""
@@ -78,6 +84,7 @@ class Opened(Record, frozen=True):
     earlier: tuple[Earlier, ...] = ()
     """Those that the plan could not yet know of."""
     explanation: str = ""
+    max_cost_usd: Decimal | None = None
 
 
 class Started(Record, frozen=True):
@@ -163,6 +170,8 @@ class Closed(Record, frozen=True):
     """Why it left runs undone."""
     changed: tuple[str, ...] = ()
     """The agent's files that are no longer what the plan froze."""
+    earlier: tuple[Earlier, ...] = ()
+    """Those that went wrong while this sitting ran."""
 
 
 Event = Opened | Started | Called | Billed | Reported | Blocked | Ended | Closed

@@ -15,10 +15,14 @@ MIN_LENGTH = 6
 _HEAD_LENGTH = 20
 """Messages cut long values short, so this much of a secret's start is taken for the secret."""
 _SECRET_NAME = (
-    r"(?i)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(_|$)|(^|_)(PASS|PAT|AUTH|COOKIE|DSN|KEYS|HEADERS)$"
+    r"(?i)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AUTHORIZATION)\d*(_|$)"
+    r"|(^|_)(PASS|PAT|AUTH|COOKIE|DSN|KEYS|HEADERS)$"
 )
-_LIKE_A_KEY = r"(sk-|sk_|AIza|AKIA|gh[pousr]_|hf_|xox.-)[\w-]+|(?=.*\d)(?=.*[A-Za-z])[\w+=.-]{20,}"
+_KEY_PREFIX = r"(?:sk-|sk_|AIza|AKIA|gh[pousr]_|hf_|xox.-)"
+_LIKE_A_KEY = _KEY_PREFIX + r"[\w-]+|(?=.*\d)(?=.*[A-Za-z])[\w+=.-]{20,}"
 _IN_A_URL = r"(?i)://[^/@:\s]*:([^/\s]+)@|[?&][\w-]*(?:key|token|secret|sig|code)=([^&\s]+)"
+_NAMED_IN_A_COMMAND = r"""(?<![\w-])(--?[\w-]+ +|[\w-]+=|[\w-]+: +)(?=["']?(?:Bearer |Basic )?([^\s"'$-][^\s"']*))"""
+"""`--name value`, `name=value` or `Name: value`, unless the value is a variable or another flag."""
 
 
 def secrets_in(environment: Mapping[str, str], *, by_shape: bool = False) -> set[str]:
@@ -27,9 +31,17 @@ def secrets_in(environment: Mapping[str, str], *, by_shape: bool = False) -> set
     for name, value in environment.items():
         shaped = by_shape and "MODEL" not in name.upper() and re.fullmatch(_LIKE_A_KEY, value)
         if shaped or re.search(_SECRET_NAME, name):
-            found.add(value.strip())
+            found.add(re.sub(r"^(Bearer|Basic) ", "", value.strip()))
         if "://" in value:
             found.update(password or parameter for password, parameter in re.findall(_IN_A_URL, value))
+    return found
+
+
+def secrets_in_command(line: str) -> set[str]:
+    """Values that a flag, an assignment or a header names as secret, vendors' keys, and credentials inside URLs."""
+    found = secrets_in({"": line}) | set(re.findall(rf"(?<![\w/.-]){_KEY_PREFIX}[\w-]{{16,}}(?![\w/.-])", line))
+    for name, value in re.findall(_NAMED_IN_A_COMMAND, line):
+        found |= secrets_in({name.strip("-=: ").replace("-", "_"): value})
     return found
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from outlay.core.words import some
 from outlay.journal.index import Index, relative
 from outlay.journal.read import TERMS
 from outlay.journal.records import Earlier, FrozenPlan
-from outlay.journal.secrets import Redactor, secrets_in
+from outlay.journal.secrets import Redactor, secrets_in, secrets_in_command
 from outlay.runner.agent import Configuration
 from outlay.runner.suite import Suite
 from outlay.scoring.cases import case_to_json
@@ -33,7 +33,20 @@ def redactor_for(suite: Suite) -> Redactor:
         secrets |= secrets_in(env, by_shape=True)
     for file in filter(Path.is_file, suite.folder.glob(".env*")):  # an agent may print a key that it loaded itself
         secrets |= secrets_in(dict(re.findall(_DOTENV_LINE, file.read_text("utf-8", "replace"))))
+    for command in set(_commands(suite)):
+        secrets |= secrets_in_command(command if isinstance(command, str) else " ".join(command))
     return Redactor(secrets)
+
+
+def _commands(suite: Suite) -> Iterator[str | tuple[str, ...]]:
+    yield from (case.check for case in suite.plan.cases if case.check)
+    for each in suite.configurations.values():
+        if each.coding:
+            yield (*each.coding["program"], *each.coding["args"])
+            setup = each.coding["workspace"]["setup"] or ""
+            yield setup if isinstance(setup, str) else tuple(setup)
+        elif each.command:
+            yield each.command
 
 
 def freeze(suite: Suite, files: Iterable[str], round_id: str, folder: Path, redactor: Redactor) -> FrozenPlan:
@@ -82,7 +95,7 @@ def changed_files(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[
     return tuple(sorted({name for name, _ in before.items() ^ after.items()}))
 
 
-def earlier_troubles(suite: Suite, plan: FrozenPlan) -> tuple[Earlier, ...]:
+def earlier_troubles(suite: Suite, plan: FrozenPlan, known: Collection[Earlier] = ()) -> tuple[Earlier, ...]:
     """What went wrong in other rounds of this fingerprint. The other shards of a round are not other rounds."""
     found: dict[tuple[str, str], Earlier] = {}
     for entry in Index(suite.folder).entries():
@@ -90,7 +103,7 @@ def earlier_troubles(suite: Suite, plan: FrozenPlan) -> tuple[Earlier, ...]:
         if entry.fingerprint == plan.fingerprint and entry.round != plan.id and not sibling:
             for configuration, what in entry.troubles.items():
                 found.setdefault((entry.round, configuration), Earlier(entry.round, entry.path, configuration, what))
-    return tuple(found.values())
+    return tuple(each for each in found.values() if each not in known)
 
 
 def check_resumable(stored: FrozenPlan, now: FrozenPlan, folder: Path) -> None:

@@ -34,7 +34,7 @@ class Purse:
 
     def check_priced(self, model: str) -> None:
         if model and self._price(model) is None:
-            remedy = "add its rates (see `outlay prices --help`), or leave out --max-cost"
+            remedy = "add its rates (see `outlay prices --help`), or start a round without --max-cost"
             raise OutlayError(f"--max-cost cannot be kept, since {quoted(model)} has no price", remedy)
 
     def terms(self, concurrency: int) -> str:

@@ -14,6 +14,7 @@ from outlay.core.errors import OutlayError
 from outlay.core.round import Outcome
 from outlay.core.words import some
 from outlay.files.text import StrPath
+from outlay.journal.index import Index
 from outlay.journal.read import TERMS, folder_of, read_events, read_plan, round_of, suite_of
 from outlay.journal.records import Billed, Called, Closed, Ended, Event, FrozenPlan, Opened, Started, Stop
 from outlay.journal.write import Journal
@@ -51,6 +52,7 @@ def rescore(
     )
     events: list[Event] = []
     read_events(folder, events.append)
+    Index(new.suite.folder).create()
     journal = Journal(new.folder, plan, new.redactor)
     sitting = Sitting(new.suite, journal, None)
     drive(lambda interrupted: _score_again(sitting, events, interrupted))

@@ -16,6 +16,7 @@ from outlay.core.errors import OutlayError, quoted
 from outlay.core.round import CUT_OFF, NO_SPEND, Round
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
+from outlay.journal.index import Index
 from outlay.journal.read import folder_of, read_plan, round_of
 from outlay.journal.records import FILES, JOURNAL, PLAN, Closed, Opened
 from outlay.journal.write import Journal
@@ -63,9 +64,9 @@ def run(
 ) -> GateReport:
     """Run every case of a suite and judge the round, whose folder is the report's `round.source`.
 
-    `resume` finishes an earlier round. `max_cost` caps the round's list price in US dollars. `explain` gives the
-    cause of an earlier failure of this same version. `shard` is (which, of how many), from 1. `ray` is a cluster's
-    address, or `local`. Ctrl-C ends the agents and returns the round as it stands.
+    `resume` finishes an earlier round. `max_cost` caps the round's list price in US dollars, and a resumed round keeps
+    its last cap. `explain` gives the cause of an earlier failure of this same version. `shard` is (which, of how many),
+    from 1. `ray` is a cluster's address, or `local`. Ctrl-C ends the agents and returns the round as it stands.
     """
     if explain is not None and not explain.strip():
         raise OutlayError("--explain is empty", "say what caused the earlier failure")
@@ -104,6 +105,7 @@ def sit(new: Draft, options: Options) -> Round:
     """Run what is left of a round."""
     suite, plan = new.suite, new.plan
     fresh = not (new.folder / PLAN).exists()
+    Index(suite.folder).create()
     with _executor(new, options.ray) as make_lane:
         journal = Journal(new.folder, plan, new.redactor)
         try:
@@ -144,8 +146,8 @@ async def _run_sitting(
     new: Draft, sitting: Sitting, make_lane: LaneMaker, options: Options, interrupted: threading.Event
 ) -> None:
     suite, plan, journal = new.suite, new.plan, sitting.journal
-    since = tuple(each for each in earlier_troubles(suite, plan) if each not in plan.earlier)
-    journal.append(Opened(time.time(), since, options.explanation))
+    since = earlier_troubles(suite, plan, known=plan.earlier)
+    journal.append(Opened(time.time(), since, options.explanation, sitting.purse.cap_usd if sitting.purse else None))
     if sitting.purse:
         # A coding agent's model may be an alias, so it is checked when its first call names the real one.
         for owner in (*(each for each in suite.configurations.values() if not each.coding), suite.judge):
@@ -158,7 +160,8 @@ async def _run_sitting(
         await Scheduler(sitting, graders, work, options.fail_fast).run(lanes, interrupted, options.watch)
         await graders.close()
     changed = changed_files(plan.files, digests_of(suite.folder, new.own))
-    journal.append(Closed(time.time(), journal.redactor.text(sitting.halted), changed))
+    meanwhile = earlier_troubles(suite, plan, known=(*plan.earlier, *since))
+    journal.append(Closed(time.time(), journal.redactor.text(sitting.halted), changed, meanwhile))
 
 
 def _plan_work(new: Draft, sitting: Sitting, options: Options) -> list[Work]:

@@ -19,14 +19,15 @@ class Sitting:
 
     def __init__(self, suite: Suite, journal: Journal, max_cost: Decimal | None) -> None:
         self.suite, self.journal, self.index = suite, journal, Index(suite.folder)
+        if max_cost is None and journal.state.sittings:
+            max_cost = journal.state.sittings[-1].max_cost_usd
         self.purse = None if max_cost is None else Purse(max_cost, journal.state)
         self.halted = ""
         """Why no more runs start."""
         self.fault: OutlayError | None = None
         """Bad input that came to light on the way, to be raised once the runs under way have ended."""
         plan, path = journal.state.plan, relative(journal.folder, suite.folder)
-        shard = list(plan.shard) if plan.shard else None
-        self._entry = Entry(plan.id, path, suite.path.name, plan.fingerprint, shard, time.time())
+        self._entry = Entry(plan.id, path, suite.path.name, plan.fingerprint, plan.shard, time.time())
         self._blocks = Counter(each.configuration for each in journal.state.attempts for _ in each.blocks)
 
     @contextmanager
