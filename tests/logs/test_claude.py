@@ -203,3 +203,40 @@ def test_half_an_emoji_does_not_make_a_line_unreadable(write):
     write(f"{CLAUDE}/s.jsonl", jsonl(assistant(input=5)).replace("secret", "\\ud83d"))
 
     assert totals().tokens.input == 5
+
+
+def test_behind_a_gateway_a_side_question_and_a_progress_record_count_nothing_twice(log):
+    blocks = [assistant("ocgo", None, input=20, at=at, isSidechain=True) for at in (1, 2)]
+    progress = {"type": "progress", "sessionId": "s", "timestamp": stamp(2), "data": {"message": blocks[1]}}
+    log("s", assistant("ocgo", None, input=100), progress)
+    log("s/subagents/agent-1", *blocks)
+    log("s/subagents/agent-aside", assistant("ocgo", None, input=100, at=3, isSidechain=True))
+
+    assert totals().tokens.input == 120
+
+
+def test_an_empty_step_is_no_request(log):
+    log("s", assistant(input=1, usage={"iterations": [{"type": "compaction"}]}))
+
+    assert outlay.export("all.jsonl").requests == totals().requests == 1
+
+
+@pytest.mark.parametrize("cwd", ["/mnt/c/Users/ada", "/var/home/ada", "c:\\users\\ada", "/c/Users/ada"])
+def test_a_home_folder_does_not_give_its_owners_name_to_a_project(log, cwd):
+    log("s", assistant(input=1, cwd=cwd))
+
+    assert [each.project for each in outlay.requests()] == ["~"]
+
+
+def test_a_gateways_empty_first_lines_do_not_make_a_subagents_request_an_echo(log):
+    for name, input, fields in [("s", 100, {}), ("s/subagents/agent-1", 20, {"isSidechain": True})]:
+        log(name, assistant("ocgo", None, output=1, **fields), assistant("ocgo", None, input=input, output=7, **fields))
+
+    assert totals().tokens.input == 120
+
+
+def test_a_relay_with_one_message_id_and_real_request_ids_keeps_its_subagents_requests(log):
+    log("s", assistant("ocgo", "r1", input=100))
+    log("s/subagents/agent-1", assistant("ocgo", "r2", input=200, at=1, isSidechain=True))
+
+    assert totals().tokens.input == 300

@@ -1,4 +1,5 @@
 from decimal import Decimal
+from itertools import permutations
 
 import pytest
 import zstandard
@@ -123,3 +124,25 @@ def test_a_request_with_no_model_is_counted_but_not_priced(log):
     totals = outlay.usage().totals
 
     assert (totals.tokens.input, totals.cost.total) == (100, None)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_fork_of_a_fork_that_names_only_its_parent_counts_its_replay_once(log, order):
+    history = [(100, 100), (150, 50), (200, 50)]
+    for depth in order:
+        at, parent = depth * DAY, {"forked_from_id": f"t{depth - 1}"} if depth else {}
+        counts = [token_count(*each, at) for each in history[: depth + 1]]
+        log(depth, meta(f"t{depth}", at, **parent), turn(at), *counts)
+        outlay.sync()
+
+    assert inputs() == [100, 50, 50]
+
+
+def test_a_fork_of_a_fork_that_drops_the_response_records_counts_once(log):
+    root, first, child = uuid7(0), uuid7(1), uuid7(DAY)
+    log("p", meta(root), turn(turn_id=first), response("r", 100), token_count(100, 100))
+    for name, parent, at in [(child, root, DAY), (uuid7(2 * DAY), child, 2 * DAY)]:
+        log(name, meta(name, at, forked_from_id=parent), turn(at, turn_id=first), token_count(100, 100, at))
+        outlay.sync()
+
+    assert inputs() == [100]

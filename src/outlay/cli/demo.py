@@ -20,7 +20,7 @@ _NEXT = [
     ["outlay --since 7d", "what your coding agents spent this week"],
     ["outlay init agent", "gate an agent of your own"],
     ["outlay init coding", "compare coding agents by cost per accepted task"],
-    ["outlay gate RESULTS", "judge results from promptfoo, Inspect and others"],
+    ["outlay gate RESULTS", "judge results from promptfoo, Inspect and more"],
     ["outlay capture --spec-slug NAME", "record a finished spec, to forecast the next"],
 ]
 

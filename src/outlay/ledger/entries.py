@@ -50,6 +50,8 @@ class Entries:
     def add_findings(self, found: Findings, log: int, version: int) -> None:
         if found.withdrawn:
             self._remove(found.withdrawn)
+        for fork, parent in found.forks:
+            note_kin(self._ledger, fork, parent)
         for strand, sightings in found.requests.items():
             self.add(strand._replace(log=log, version=version), sightings)
         for strand, sent in found.prompts.items():

@@ -4,6 +4,7 @@ import os
 import re
 
 _WORKTREE_IN_REPOSITORY = r"[/\\](\.claude[/\\]worktrees|\.worktrees)[/\\].*"
+_HOME = r"(?i)(\w:|/mnt/\w|/\w|/var|/usr|/export|//wsl[^/]*/[^/]+)?/(home|users)/[^/]+|/root"
 _CODEX_WORKTREE = r".*[/\\]\.codex[/\\]worktrees[/\\][^/\\]+[/\\]([^/\\]+)"
 
 
@@ -44,7 +45,7 @@ def _main_folder(marker: str) -> str | None:
 def project_name(repository: str) -> str:
     """A name that gives away no path: the last part, or `~` for a home folder, whose last part is its owner."""
     path = repository.replace("\\", "/").rstrip("/")
-    if re.fullmatch(r"(\w:)?/(home|Users)/[^/]+|/root", path) or repository == os.path.expanduser("~"):
+    if re.fullmatch(_HOME, path) or repository == os.path.expanduser("~"):
         return "~"
     return path.rpartition("/")[2].removesuffix(".git") or repository
 

@@ -18,6 +18,7 @@ _HARNESS_WORDS = (
     "[Request interrupted",
 )
 _REMEMBERED_RESPONSES = 32
+_VENDOR_ID_LENGTH = 24
 
 
 class CacheWrites(Struct, gc=False):
@@ -144,7 +145,7 @@ class Reader:
             fullest, output = message, usage.output_tokens or 0
         self._response(opening, fullest, found)
 
-    def _response(self, record: Record, message: Message, found: Findings) -> None:
+    def _response(self, record: Record, message: Message, found: Findings, quoted: bool = False) -> None:
         state, usage = self.state, message.usage
         if usage is None or message.model == "<synthetic>":
             return
@@ -152,17 +153,23 @@ class Reader:
         state.born_ms = state.born_ms or at_ms
         state.cwd, state.branch, state.caller = record.cwd, record.gitBranch, None if counts[5] else message.model
         if record.requestId:
-            key, name = f"claude {message.id} {record.requestId}", message.id or ""
+            key = f"claude {message.id} {record.requestId}"
         else:
-            key, name = self._key_without_request_id(record, message.id, counts), ""
+            key = self._key_without_request_id(record, message.id, counts)
+        name = message.id or ""
+        if name and not (record.requestId and name.startswith("msg_") and len(name) >= _VENDOR_ID_LENGTH):
+            name = f"{name} {counts[:4]}" if any(counts[:4]) else ""  # a gateway may reuse the id alone
         if record.requestSessionId and record.requestSessionId != record.sessionId:
             state.parent = record.requestSessionId
         if any(counts):
             strand = self._strand(record, message.model, usage)
+            if quoted:  # behind a gateway, it need not get the key that it has in the subagent's own log
+                strand = strand._replace(echo=2)
             found.request(key, at_ms, strand, counts, message.stop_reason is None, name, record.uuid or "")
         if usage.iterations:
             for number, step in enumerate(usage.iterations):
-                if step.type in ("advisor_message", "compaction"):  # the other steps are already in the usage
+                # The other steps are already in the usage.
+                if step.type in ("advisor_message", "compaction") and any(_counts(step)):
                     strand = self._strand(record, step.model or message.model, step)
                     found.request(f"{key} {number}", at_ms, strand, _counts(step), False, name, record.uuid or "")
 
@@ -244,7 +251,7 @@ class Reader:
         if isinstance(nested, Record) and nested.message:
             nested.sessionId, nested.cwd, nested.gitBranch = outer.sessionId, outer.cwd, outer.gitBranch
             nested.timestamp, nested.isSidechain = nested.timestamp or outer.timestamp, True
-            self._response(nested, nested.message, found)
+            self._response(nested, nested.message, found, quoted=True)
 
     def _searches(self, record: Record, found: Findings) -> None:
         """The search runs in a side call that is not logged; its result says how many were made."""

@@ -108,7 +108,7 @@ class Reader:
             elif record.type == "token_usage_record":
                 self._response(record, payload, found)
             elif record.type == "session_meta":
-                self._begin(record, payload)
+                self._begin(record, payload, found)
             elif record.type == "turn_context" or payload.type == "task_started":
                 self._turn(payload)
             elif payload.thread_settings:
@@ -117,7 +117,7 @@ class Reader:
                 at_ms = state.replayed_ms or milliseconds(record.timestamp)
                 found.prompt(f"codex {self._scope()} {_spelled(state.total or Usage())}", at_ms, self._strand())
 
-    def _begin(self, record: Record, meta: Payload) -> None:
+    def _begin(self, record: Record, meta: Payload, found: Findings) -> None:
         """The first of these owns the file. Any others are its ancestors', replayed."""
         state, spawner = self.state, _spawner(meta.source)
         ancestor = meta.forked_from_id or spawner
@@ -135,6 +135,8 @@ class Reader:
                 provider=meta.model_provider or "",
             )
             state.root = ancestor or state.thread
+            if meta.forked_from_id:
+                found.forks.append((state.strand.session, meta.forked_from_id))
         elif meta.id == state.root:
             state.root = ancestor or state.root
 
@@ -185,17 +187,23 @@ class Reader:
         state.counted = usage, key
         # A thread that continues its parent's file may open by repeating the parent's last count.
         inherited = state.replayed_ms or (state.continues_parent and before is None and usage != total)
-        strand = state.strand._replace(session=state.parent, copy=True, echo=1) if inherited else state.strand
-        self._add(key, record, strand, usage, found)
+        strand, place = state.strand, ""
+        if inherited:
+            strand = strand._replace(session=state.parent, copy=True, echo=1)
+        elif total and len(state.turn) != _UUID_LENGTH:
+            # A fork of a fork may not name its root, and so keys its replay anew. The elder's row then stands.
+            strand = strand._replace(echo=strand.born_ms) if state.parent else strand
+            place = f"{state.turn} {state.resets} {_spelled(total)} "
+        self._add(key, record, strand, usage, found, place)
 
-    def _add(self, key: str, record: Record, strand: Strand, usage: Usage, found: Findings) -> None:
+    def _add(self, key: str, record: Record, strand: Strand, usage: Usage, found: Findings, place: str = "") -> None:
         counts = _counts(usage)
         if any(counts):
             at_ms = milliseconds(record.timestamp)
             if self.state.replayed_ms and at_ms >= strand.born_ms:  # the replay rewrote the timestamp
                 at_ms = self.state.replayed_ms
             # The counts serve as the message, since a replay may keep a count and drop its response record.
-            found.request(key, at_ms, strand, counts, False, f"{usage.input_tokens} {usage.output_tokens}")
+            found.request(key, at_ms, strand, counts, False, f"{place}{usage.input_tokens} {usage.output_tokens}")
 
     def _strand(self) -> Strand:
         state = self.state

@@ -86,6 +86,8 @@ class Findings:
         self.prompts: dict[Strand, list[tuple[int, int]]] = {}
         """Ids and instants."""
         self.totals: list[Total] = []
+        self.forks: list[tuple[str, str]] = []
+        """Sessions, each with one whose requests it may echo."""
         self.problems: list[tuple[int, str]] = []
         self.unreadable = 0
         self._strand: Strand | None = None

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from unicodedata import category, east_asian_width
 
-from outlay.render.document import Bullets, Document, Heading, Span, Table, as_span
+from outlay.render.document import Bullets, Document, Heading, Span, Table
 
 _STYLES = {"good": "32", "bad": "31", "warn": "33", "dim": "2", "strong": "1"}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _GAP = "  "
 _NARROWEST_COLUMN = 8
 
+_Cell = tuple[str, str, int]
+"""Its text, tone and width."""
+
 
 def inert(text: str) -> str:
     """`text` with control characters spelled out, so that it cannot move the cursor or forge a line."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def columns_of(text: str) -> int:
@@ -65,27 +69,38 @@ def _paint(text: str, tone: str, colour: bool) -> str:
     return f"\x1b[{_STYLES[tone]}m{text}\x1b[0m" if colour and text and tone in _STYLES else text
 
 
-def _table(table: Table, width: int, colour: bool) -> Iterator[str]:
-    def cells(row: Sequence[str | Span]) -> list[Span]:
-        return [Span(inert(text), tone) for text, tone in map(as_span, row)]
+def _cell(text: str, tone: str = "plain") -> _Cell:
+    text = inert(text)
+    return text, tone, columns_of(text)
 
-    header, footer = cells([Span(text, "strong") for text in table.header]), cells(table.footer)
-    rows = [cells(row) for row in table.rows]
+
+def _table(table: Table, width: int, colour: bool) -> Iterator[str]:
+    def cells(row: Sequence[str | Span]) -> list[_Cell]:
+        return [_cell(cell) if isinstance(cell, str) else _cell(*cell) for cell in row]
+
+    header, footer = [_cell(text, "strong") for text in table.header], cells(table.footer)
+    rows = list(map(cells, table.rows))
     filled = [row for row in (header, *rows, footer) if row]
-    widths = [max(columns_of(cell.text) for cell in column) for column in zip(*filled, strict=True)]
+    widths = [max(used for _, _, used in column) for column in zip(*filled, strict=True)]
     align = table.align.ljust(len(widths), "l")
     _shrink(widths, align, width - len(_GAP) * (len(widths) - 1))
     rule = _paint(_GAP.join("─" * each for each in widths), "dim", colour)
 
-    def lines(row: list[Span]) -> Iterator[str]:
-        wrapped = [wrap(cell.text, each) for cell, each in zip(row, widths, strict=True)]
-        for number in range(max(map(len, wrapped))):
-            shown = []
-            for cell, pieces, each, side in zip(row, wrapped, widths, align, strict=True):
-                text = pieces[number] if number < len(pieces) else ""
-                space, text = " " * (each - columns_of(text)), _paint(text, cell.tone, colour)
-                shown.append(space + text if side == "r" else text + space)
-            yield _GAP.join(shown).rstrip()
+    def line(row: Sequence[_Cell]) -> str:
+        shown = []
+        for (text, tone, used), room, side in zip(row, widths, align, strict=True):
+            space, text = " " * (room - used), _paint(text, tone, colour) if colour else text
+            shown.append(space + text if side == "r" else text + space)
+        return _GAP.join(shown).rstrip()
+
+    def lines(row: list[_Cell]) -> list[str]:
+        if all(cell[2] <= room for cell, room in zip(row, widths, strict=True)):
+            return [line(row)]
+        pieces = [
+            [_cell(piece, tone) for piece in wrap(text, room)]
+            for (text, tone, _), room in zip(row, widths, strict=True)
+        ]
+        return list(map(line, zip_longest(*pieces, fillvalue=_cell(""))))
 
     if header:
         yield from (*lines(header), rule)
