@@ -319,3 +319,15 @@ output["pid"] = os.getpid()"""
     attempts = run(suite(case("a", idle), concurrency=1, repeats=4)).round.attempts
 
     assert len({each.output["pid"] for each in attempts}) < 4
+
+
+def test_a_stream_that_is_left_to_be_closed_does_not_cost_a_new_worker(suite, write):
+    write(
+        "suite/streams.py",
+        "import asyncio, os\nasync def chunks():\n    try: yield\n    finally: await asyncio.sleep(1)\n"
+        "async def answer(task):\n    async for _ in chunks(): break\n    await asyncio.sleep(0.01)\n"
+        "    return {'flags': ['right'], 'pid': os.getpid()}\n",
+    )
+    first, second = run(suite(case("a"), agent={"python": "streams:answer"}, concurrency=1)).round.attempts
+
+    assert first.output == second.output

@@ -56,7 +56,9 @@ def plain(value: Any) -> Any:
 
 def background() -> set[object]:
     """The tasks and threads that might still call a model: not a pool's idle threads, nor a library's daemons."""
-    found: set[object] = set(sys.modules["asyncio"].all_tasks(_loop)) if _loop else set()
+    tasks = sys.modules["asyncio"].all_tasks(_loop) if _loop else ()
+    # A task with no frame is only closing a generator, as after each of the OpenAI SDK's streams.
+    found = {task for task in tasks if hasattr(task.get_coro(), "cr_frame")}
     threading = sys.modules.get("threading")
     if threading and threading.active_count() > 1:
         frames = sys._current_frames()
