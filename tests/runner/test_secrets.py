@@ -72,3 +72,13 @@ def test_a_header_or_a_numbered_key_in_the_environment_is_a_secret(suite, home):
     run(suite(case("a", tell), env={"AUTHORIZATION": "Bearer CANARY-one", "API_KEY2": "CANARY-two"}), out="round")
 
     assert "CANARY" not in saved_text(home / "round")
+
+
+def test_a_key_in_a_case_stays_out_of_the_page_that_run_or_rescore_writes(cli, suite):
+    path = suite(case("a", "# CANARY-key", check="exit 1 # CANARY-key"), env={"API_KEY": "CANARY-key"}, repeats=1)
+    pages = [
+        cli(*command, "--format", "html", status=1).stdout
+        for command in (("run", path, "--out", "round"), ("rescore", "round"))
+    ]
+
+    assert all("redacted" in page and "CANARY" not in page for page in pages)

@@ -45,7 +45,7 @@ def read_round(paths: Sequence[Path]) -> Round:
         read_events(folder, state.apply)
         state.cut_off()
     try:
-        cases = tuple(map(case_from_json, plans[0].cases))
+        cases = cases_of(plans[0])
     except OutlayError as error:
         raise _damaged_plan(folders[0], error.problems[0].cause) from None
     ids = {case.id for case in cases}
@@ -94,6 +94,11 @@ def read_events(folder: Path, take: Callable[[Event], None]) -> int:
                 cause = "a line that it depends on is missing" if isinstance(error, KeyError) else error
                 raise OutlayError(f"the journal is damaged: {cause}", _RESTORE, folder / JOURNAL, number) from None
     return whole_bytes
+
+
+def cases_of(plan: FrozenPlan) -> tuple[Case, ...]:
+    """The cases as stored, and so with no key in them. A report must show these, not the suite's."""
+    return tuple(map(case_from_json, plan.cases))
 
 
 def round_of(states: Sequence[State], cases: tuple[Case, ...], source: str) -> Round:

@@ -15,7 +15,7 @@ from outlay.core.round import Outcome
 from outlay.core.words import some
 from outlay.files.text import StrPath
 from outlay.journal.index import Index
-from outlay.journal.read import TERMS, folder_of, read_events, read_plan, round_of, suite_of
+from outlay.journal.read import TERMS, cases_of, folder_of, read_events, read_plan, round_of, suite_of
 from outlay.journal.records import Billed, Called, Closed, Ended, Event, FrozenPlan, Opened, Started, Stop
 from outlay.journal.write import Journal
 from outlay.release.gate import judge
@@ -58,7 +58,7 @@ def rescore(
     drive(lambda interrupted: _score_again(sitting, events, interrupted))
     if sitting.fault:
         raise sitting.fault
-    return judge(round_of([journal.state], new.suite.plan.cases, str(new.folder)))
+    return judge(round_of([journal.state], cases_of(plan), str(new.folder)))
 
 
 def _check_same_tasks(parent: FrozenPlan, now: FrozenPlan, folder: Path) -> None:

@@ -17,7 +17,7 @@ from outlay.core.round import CUT_OFF, NO_SPEND, Round
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
 from outlay.journal.index import Index
-from outlay.journal.read import folder_of, read_plan, round_of
+from outlay.journal.read import cases_of, folder_of, read_plan, round_of
 from outlay.journal.records import FILES, JOURNAL, PLAN, Closed, Opened
 from outlay.journal.write import Journal
 from outlay.release.gate import judge
@@ -121,7 +121,7 @@ def sit(new: Draft, options: Options) -> Round:
             if fresh and journal.state.sittings:
                 discard_if_idle(journal)
             raise
-    return round_of([journal.state], suite.plan.cases, str(new.folder))
+    return round_of([journal.state], cases_of(plan), str(new.folder))
 
 
 def discard_if_idle(journal: Journal) -> None:
