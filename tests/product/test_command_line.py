@@ -82,3 +82,15 @@ def test_bash_completes_commands_flags_and_choices(cli, typed, offered):
     script += f'COMP_WORDS=({typed}); COMP_CWORD={typed.count(" ")}; _outlay; echo "${{COMPREPLY[@]}}"'
 
     assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.strip() == offered
+
+
+def test_a_report_in_a_file_still_shows_its_verdict_and_a_suite_points_to_its_round(cli, home):
+    cli("init", "agent", "mine")
+    suite = home / "mine/suite.yaml"
+    suite.write_text(suite.read_text().replace("repeats: 5", 'repeats: "1"'))
+    assert "make one with `outlay run`" in cli.refusal("gate", "mine")
+
+    said = cli("run", "mine", "--out", "first", "-o", "round.json").stderr
+
+    assert said.endswith("RELEASED: 2 of 2 cases passed; the report is in round.json\n")
+    assert cli.refusal("gate", "mine/suite.yaml").endswith("its latest round is first\n")

@@ -8,8 +8,8 @@ example:
 import argparse
 import gc
 
-from outlay.cli.output import add_output_flags, emit
-from outlay.cli.rounds import add_plan_flags, fraction
+from outlay.cli.output import add_output_flags
+from outlay.cli.rounds import add_plan_flags, emit_verdict, fraction
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,5 +34,5 @@ def run(args: argparse.Namespace) -> int:
         recall_floor=args.recall_floor,
         encoding=args.encoding,
     )
-    emit(args, report, "gate")
+    emit_verdict(args, report)
     return report.exit_status

@@ -8,7 +8,8 @@ example:
 
 import argparse
 
-from outlay.cli.output import add_output_flags, emit
+from outlay.cli.output import add_output_flags
+from outlay.cli.rounds import emit_verdict
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
     from outlay.runner.rescore import rescore
 
     report = rescore(args.round, suite=args.suite, cases=args.cases, out=args.out)
-    emit(args, report, "gate")
+    emit_verdict(args, report)
     return report.exit_status

@@ -1,7 +1,13 @@
-"""The flags of commands that read a recorded round."""
+"""What the commands that read or judge a round share."""
 
 import argparse
 import re
+from typing import TYPE_CHECKING
+
+from outlay.cli.output import emit, say
+
+if TYPE_CHECKING:
+    from outlay.release.report import GateReport
 
 
 def add_plan_flags(parser: argparse.ArgumentParser, whose: str = "the round's") -> None:
@@ -19,3 +25,13 @@ def fraction(text: str) -> float:
         if value <= 1:
             return value
     raise argparse.ArgumentTypeError(f"{text!r} is not a share such as 0.7 or 70%")
+
+
+def emit_verdict(args: argparse.Namespace, report: "GateReport") -> None:
+    """Write the report. If that goes to a file, the verdict is still seen in the terminal or the CI log."""
+    emit(args, report, "gate")
+    if args.output:
+        from outlay.render.documents.gate import headline, headline_of_all
+
+        first, *others = report.configurations
+        say(f"{headline_of_all(report) if others else headline(first)}; the report is in {args.output}")

@@ -12,7 +12,8 @@ import re
 import signal
 from pathlib import Path
 
-from outlay.cli.output import add_output_flags, emit, say
+from outlay.cli.output import add_output_flags, say
+from outlay.cli.rounds import emit_verdict
 from outlay.core.errors import OutlayError
 
 
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
             ray=args.ray,
             watch=watch,
         )
-    emit(args, report, "gate")
+    emit_verdict(args, report)
     from outlay.runner.shards import shard_is_clean
 
     if report.exit_status == 3 and shard_is_clean(report.round):

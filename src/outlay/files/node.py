@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from outlay.core.errors import OutlayError, quoted
@@ -78,6 +78,8 @@ class Node:
         return tuple(node.string(f"each of {what}") for node in self.items(what))
 
     def integer(self, what: str, least: int = 0) -> int:
+        if isinstance(self.value, str) and re.fullmatch(r"\s*[0-9]{1,18}\s*", self.value):  # typed in quotes
+            return replace(self, value=int(self.value)).integer(what, least)
         if type(self.value) is not int or self.value < least:
             raise self.error(f"{what} is {quoted(self.plain())}", f"give a whole number, {least} or more")
         return self.value

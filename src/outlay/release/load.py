@@ -47,6 +47,13 @@ def _paths(path: RoundPath) -> list[Path]:
 def _results(path: Path, cases: Sequence[Case], encoding: str | None, *, judge: bool) -> Round:
     from outlay.results.formats import read_results
 
+    if path.suffix.lower() in (".yaml", ".yml") or (path / "suite.yaml").is_file():
+        from outlay.journal.index import Index
+
+        folder = path if path.is_dir() else path.parent
+        latest = [os.path.normpath(folder / entry.path) for entry in Index(folder).entries()[-1:]]
+        remedy = f"its latest round is {latest[0]}" if latest else "make one with `outlay run`"
+        raise OutlayError("this looks like a suite, not a round", remedy, path)
     return read_results(path, cases, encoding, judge)
 
 
