@@ -51,7 +51,7 @@ def open_ledger(path: str | os.PathLike[str] | None = None) -> Iterator[Ledger]:
 
 def _prepare(ledger: Ledger, path: str) -> None:
     if _is_empty(ledger, path):
-        ledger.execute("PRAGMA page_size = 16384")  # a first scan writes a sixth faster than with the default
+        ledger.execute("PRAGMA page_size = 16384")  # fewer, larger writes on a first scan
         _when_free(ledger, "PRAGMA journal_mode = WAL", _PATIENCE_SECONDS)
         with writing(ledger):
             if _is_empty(ledger, path):

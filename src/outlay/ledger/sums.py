@@ -14,13 +14,15 @@ from outlay.pricing.rates import Rates, Tariff
 UNSPLIT = "the log does not say how long cache writes last, so they are priced as five-minute ones"
 _PROMPT = "input + cache_read + cache_write_5m + cache_write_1h"
 _MILLION = 10**6
-_BY_QUARTER = f"""
-    SELECT at_ms / {QUARTER_HOUR_MS}, count(*), sum(incomplete), max({_PROMPT}),
-           sum(input), sum(cache_read), sum(cache_write_5m), sum(cache_write_1h), sum(output), sum(searches)
-    FROM requests WHERE strand = ? AND {NOT_EMPTY} GROUP BY 1"""
-_IN_QUARTER = f"""
-    SELECT {COUNT_COLUMNS} FROM requests
+_IN_QUARTER = f"""FROM requests
     WHERE strand = ?1 AND at_ms >= ?2 * {QUARTER_HOUR_MS} AND at_ms < (?2 + 1) * {QUARTER_HOUR_MS} AND {NOT_EMPTY}"""
+_NEXT_QUARTER = f"""(SELECT min(at_ms) / {QUARTER_HOUR_MS} FROM requests
+    WHERE strand = {{}} AND at_ms >= {{}} * {QUARTER_HOUR_MS})"""
+# A query for each quarter hour reads the rows in the order that they are stored. GROUP BY would sort them first.
+_QUARTER_SUMS = f"""
+    SELECT {_NEXT_QUARTER.format("?1", "(?2 + 1)")}, count(*), sum(incomplete), max({_PROMPT}),
+           sum(input), sum(cache_read), sum(cache_write_5m), sum(cache_write_1h), sum(output), sum(searches)
+    {_IN_QUARTER}"""
 
 
 class Pricer:
@@ -56,16 +58,17 @@ def refresh_sums(ledger: Ledger, pricer: Pricer, strands: Collection[int] | None
 
 def _sums(ledger: Ledger, pricer: Pricer, strands: Collection[int] | None) -> Iterator[tuple[Any, ...]]:
     chosen = "" if strands is None else f"WHERE id IN {listed(strands)}"
-    query = f"SELECT id, kind, unsplit, model, provider, tier, region FROM strands {chosen}"
-    for strand, kind, unsplit, *offer in ledger.execute(query):
-        for quarter, rows, incomplete, largest, *counts in ledger.execute(_BY_QUARTER, (strand,)):
+    first_quarter = _NEXT_QUARTER.format("strands.id", 0)
+    query = f"SELECT id, {first_quarter}, kind, unsplit, model, provider, tier, region FROM strands {chosen}"
+    for strand, first, kind, unsplit, *offer in ledger.execute(query):
+        for quarter, rows, incomplete, largest, *counts in _quarters(ledger, strand, first):
             tariff = pricer.tariff(*offer, quarter)
             if tariff is None:
                 cost, saved, unpriced = 0, 0, rows
             elif _rates(tariff, kind, largest) is tariff.brackets[0] and (whole := _price(tariff.brackets[0], counts)):
                 cost, saved, unpriced = *whole, 0
             else:  # some had a long context, or used what has no rate
-                singly = ledger.execute(_IN_QUARTER, (strand, quarter))
+                singly = ledger.execute(f"SELECT {COUNT_COLUMNS} {_IN_QUARTER}", (strand, quarter))
                 prices = [price for row in singly if (price := _price(_rates(tariff, kind, sum(row[:4])), row))]
                 cost, saved = sum(price[0] for price in prices), sum(price[1] for price in prices)
                 unpriced = rows - len(prices)
@@ -73,6 +76,14 @@ def _sums(ledger: Ledger, pricer: Pricer, strands: Collection[int] | None) -> It
             amounts = *divmod(cost, _MILLION), *divmod(saved, _MILLION)
             assumed = _assumed(tariff, unsplit and counts[2])
             yield quarter, strand, *numbers, incomplete, unpriced, *counts[:5], *amounts, assumed
+
+
+def _quarters(ledger: Ledger, strand: int, quarter: int | None) -> Iterator[tuple[int, ...]]:
+    while quarter is not None:
+        following, *sums = ledger.execute(_QUARTER_SUMS, (strand, quarter)).fetchone()
+        if sums[0]:
+            yield quarter, *sums
+        quarter = following
 
 
 def _price(rates: Rates, counts: Sequence[int]) -> tuple[int, int] | None:

@@ -4,8 +4,9 @@ A reader reports every sighting of a request, and need not know of any other fil
 request, and the ledger keeps the fullest counts and the most original attribution among them.
 """
 
-from hashlib import blake2b
 from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
 
 REQUEST, SEARCH, EXCESS = range(3)
 """Kinds of row: a logged response, searches known only from their results, and what a session's total adds."""
@@ -14,7 +15,6 @@ MAX_COUNT = 10**12
 """No request is this large, and sums of such counts stay within SQLite's integers."""
 LAST_INSTANT_MS = 7_258_118_400_000  # the year 2200
 MAX_LISTED_PROBLEMS = 20
-_DIGEST = blake2b(digest_size=8)
 
 
 class Strand(NamedTuple):
@@ -71,9 +71,7 @@ class Total(NamedTuple):
 
 def identity(key: str) -> int:
     """A key as 64 bits, which SQLite stores and indexes as one integer."""
-    digest = _DIGEST.copy()  # a third quicker than a new one
-    digest.update(key.encode())
-    return int.from_bytes(digest.digest(), signed=True)
+    return xxh3_64_intdigest(key.encode()) - (1 << 63)
 
 
 class Findings:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Generic, TypeVar
 
 import msgspec
@@ -16,6 +16,7 @@ Instant = Annotated[datetime, msgspec.Meta(tz=True)] | None
 Text = str | None
 NOTHING = msgspec.Raw(b"null")
 
+_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 _HEAD_BYTES, _TAIL_BYTES = 256, 1024
 _HALF_CHARACTER = rb"(?i)\\ud[89a-f][0-9a-f]{2}"
 
@@ -60,7 +61,7 @@ class Shape(Generic[Record]):
 
 
 def milliseconds(instant: datetime | None) -> int:
-    return round(instant.timestamp() * 1000) if instant else 0
+    return (instant - _EPOCH) // _MILLISECOND if instant else 0
 
 
 class Part(msgspec.Struct, gc=False):

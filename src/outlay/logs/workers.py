@@ -18,8 +18,8 @@ Job = tuple[LogFile, Bookmark]
 
 _BYTES_WORTH_A_WORKER = 40 << 20
 _MAX_WORKERS = 8  # more would only wait for the one process that writes
-_BATCH_BYTES = 1 << 18  # handing over each file by itself would keep the processes switching
-_QUEUED_BATCHES = 16
+_BATCH_BYTES = 1 << 20  # handing over each file by itself would keep the processes switching
+_QUEUED_BATCHES = 8
 
 
 def read_all(jobs: Sequence[Job], parallel: bool = True) -> Iterator[Piece]:
