@@ -74,7 +74,7 @@ def _sums(ledger: Ledger, pricer: Pricer, strands: Collection[int] | None) -> It
                 unpriced = rows - len(prices)
             numbers = (rows, 0) if kind == REQUEST else (0, rows)
             amounts = *divmod(cost, _MILLION), *divmod(saved, _MILLION)
-            assumed = _assumed(tariff, unsplit and counts[2])
+            assumed = _assumed(tariff, bool(unsplit and counts[2]))
             yield quarter, strand, *numbers, incomplete, unpriced, *counts[:5], *amounts, assumed
 
 
