@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from outlay.cli.main import parser_for
+from outlay.cli.parser import parser_for
 
 ROOT = Path(__file__).parents[2]
 PLUGIN = ROOT / "plugin"

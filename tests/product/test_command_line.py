@@ -6,7 +6,8 @@ import sys
 import pytest
 
 import outlay
-from outlay.cli.main import COMMANDS, parser_for
+from outlay.cli.main import COMMANDS
+from outlay.cli.parser import parser_for
 
 RUNS = "case,run,passed\n報表\x1b[2J,1,true\n"
 

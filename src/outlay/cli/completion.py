@@ -10,8 +10,9 @@ import argparse
 import shlex
 from collections.abc import Iterator
 
-from outlay.cli.main import COMMANDS, parser_for
+from outlay.cli.main import COMMANDS
 from outlay.cli.output import write
+from outlay.cli.parser import parser_for
 
 _BASH = """_outlay() {{
   local word=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD-1]}} command=${{COMP_WORDS[1]}} offer=

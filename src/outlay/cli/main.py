@@ -1,10 +1,9 @@
 """Finds the command, imports only its module, and is the one place where errors become exit codes."""
 
-import argparse
+import atexit
 import gc
 import os
 import sys
-from importlib import import_module
 
 COMMANDS = {
     "usage": "what coding agents spent on this machine (the default)",
@@ -34,26 +33,9 @@ COMMANDS = {
 BAD_INPUT, BUG, INTERRUPTED, CLOSED_PIPE = 2, 70, 130, 141
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str | None = None) -> None:
-        super().__init__(prog, description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-
-    def error(self, message: str):  # type: ignore[no-untyped-def]  # NoReturn would cost an import of typing
-        from outlay.core.errors import OutlayError
-
-        raise OutlayError(message, f"see `{self.prog} --help`")
-
-
-def parser_for(command: str) -> Parser:
-    module = import_module(f"outlay.cli.{command}")
-    parser = Parser(f"outlay {command}", module.__doc__)
-    parser.set_defaults(run=module.run)
-    module.configure(parser)
-    return parser
-
-
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(100_000)  # commands build many records and few cycles, so frequent collections only cost time
+    atexit.register(gc.freeze)  # and so does taking every module apart, one object at a time, on the way out
     try:
         status = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
@@ -73,6 +55,10 @@ def main(argv: list[str] | None = None) -> int:
 
 def _dispatch(words: list[str]) -> int:
     first = words[0] if words else ""
+    if words == ["statusline"]:  # it runs after every message, and argparse would be a twentieth of its time
+        from outlay.cli.statusline import show
+
+        return show()
     if first in ("-h", "--help", "help"):
         if words[1:2] and words[1] in COMMANDS:
             return _dispatch([words[1], "--help"])
@@ -93,6 +79,8 @@ def _dispatch(words: list[str]) -> int:
         from outlay.core.words import choose_from
 
         raise OutlayError(f"no command {quoted(command)}", choose_from(command, COMMANDS))
+    from outlay.cli.parser import parser_for
+
     args = parser_for(command).parse_args(words[:at] + words[at + 1 :])
     return int(args.run(args))
 

@@ -7,22 +7,29 @@ example:
   (in ~/.claude/settings.json)
 """
 
-import argparse
 import json
 import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import argparse
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: "argparse.ArgumentParser") -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: "argparse.Namespace") -> int:
+    return show(args.json)
+
+
+def show(as_json: bool = False) -> int:
     from outlay.render.statusline import line
     from outlay.spending.statusline import statusline
 
     session, transcript = _session()
     status = statusline(session, transcript)
-    text = json.dumps(status.to_json()) if args.json else line(status)
+    text = json.dumps(status.to_json()) if as_json else line(status)
     sys.stdout.buffer.write(f"{text}\n".encode())
     return 0
 

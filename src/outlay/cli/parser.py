@@ -1,0 +1,23 @@
+"""A command's argument parser, built from its module."""
+
+import argparse
+from importlib import import_module
+from typing import NoReturn
+
+from outlay.core.errors import OutlayError
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str | None = None) -> None:
+        super().__init__(prog, description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+    def error(self, message: str) -> NoReturn:
+        raise OutlayError(message, f"see `{self.prog} --help`")
+
+
+def parser_for(command: str) -> Parser:
+    module = import_module(f"outlay.cli.{command}")
+    parser = Parser(f"outlay {command}", module.__doc__)
+    parser.set_defaults(run=module.run)
+    module.configure(parser)
+    return parser
