@@ -146,3 +146,15 @@ def test_a_fork_of_a_fork_that_drops_the_response_records_counts_once(log):
         outlay.sync()
 
     assert inputs() == [100]
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_subagents_subagent_with_no_turn_ids_counts_its_replay_once(log, order):
+    history = [(100, 100), (150, 50), (200, 50)]
+    for depth in order:
+        source = {"subagent": {"thread_spawn": {"parent_thread_id": f"t{depth - 1}"}}} if depth else "cli"
+        counts = [token_count(*each, depth * DAY) for each in history[: depth + 1]]
+        log(depth, meta(f"t{depth}", depth * DAY, source=source), turn(depth * DAY), *counts)
+        outlay.sync()
+
+    assert inputs() == [100, 50, 50]

@@ -137,6 +137,8 @@ class Reader:
             state.root = ancestor or state.thread
             if meta.forked_from_id:
                 found.forks.append((state.strand.session, meta.forked_from_id))
+            if spawner and not meta.session_id:  # its own subagents will take this thread for their session
+                found.forks.append((state.thread, spawner))
         elif meta.id == state.root:
             state.root = ancestor or state.root
 
