@@ -100,6 +100,21 @@ def test_a_coding_agent_finds_its_workspace(cli, home, vendor, nodes, workspace)
     assert (report["runs"]["passed"], report["tokens"]["input"]) == (1, 1000)
 
 
+def test_a_repositorys_pinned_commits_travel_without_their_history(cli, home, nodes):
+    suites.commit(home / "repo", suites.FILES)
+    commits = [suites.commit(home / "repo", {"version": version}) for version in "12"]
+    suite = json.loads(Path(suites.suite()).read_text())
+    prompt = f"""shutil.rmtree({str(home / "repo")!r}, ignore_errors=True)
+assert subprocess.check_output(["git", "rev-list", "--all"], text=True).split() == [os.environ["OUTLAY_CASE"]]
+{suites.FIX}"""
+    suite["cases"] = [
+        {"id": each, "input": {"prompt": prompt, "commit": each}, "check": suites.CHECK} for each in commits
+    ]
+    Path("suite.yaml").write_text(json.dumps(suite))
+
+    assert cli.json("run", "suite.yaml", "--ray", nodes)["runs"]["passed"] == 2
+
+
 def test_the_cap_holds_across_the_cluster(cli, suite, vendor, nodes):
     path = suite(case("a", calls=3), repeats=30, concurrency=3)
     report = cli.json("run", path, "--ray", nodes, "--max-cost", "0.024", status=3)

@@ -2,21 +2,25 @@
 
 import io
 import os
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from outlay.core.errors import OutlayError
 from outlay.journal.index import relative
 from outlay.runner.agent import Configuration
+from outlay.runner.coding.git import shallow_copy
+from outlay.runner.coding.settings import locate
 from outlay.runner.draft import Draft
 from outlay.runner.sources import is_case
 from outlay.runner.suite import Suite
 
 MAX_BYTES = 512 << 20
 
+_REPOSITORY = ".outlay/repository"
 _KEY_FILES = (".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", "*.pem", "*.key", "credentials*.json")
 _KEY_FOLDERS = {".ssh", ".aws", ".gnupg"}
 
@@ -35,24 +39,32 @@ def pack(new: Draft) -> Bundle:
         name for name in new.found if name in (suite.files or ()) or not (_holds_keys(name) or is_case(name, cases))
     ]
     paths = sorted({os.path.normpath(path) for path in (*map(suite.folder.joinpath, names), *_workspaces(suite))})
-    if sum(map(os.path.getsize, paths)) > MAX_BYTES:
-        cause = f"the files to send to the cluster are over the limit of {MAX_BYTES >> 20} MiB"
-        raise OutlayError(cause, "list fewer under `files`, and put large ones on the workers", suite.path)
     top = os.path.commonpath([suite.folder, *paths])
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
-        for path in paths:
-            archive.write(path, os.path.relpath(path, top))
-    return Bundle(content.getvalue(), suite.folder.relative_to(top).as_posix())
+    folder, members = suite.folder.relative_to(top), {os.path.relpath(path, top): path for path in map(Path, paths)}
+    with tempfile.TemporaryDirectory(prefix="outlay-", ignore_cleanup_errors=True) as scratch:
+        if workspace := _repository(suite):
+            commits = sorted({task["start"] for task in workspace["tasks"].values()})
+            shallow_copy(locate(suite.folder, workspace["source"]), commits, Path(scratch))
+            for path in Path(scratch).rglob("*"):
+                members[str(folder / _REPOSITORY / path.relative_to(scratch))] = path
+        if sum(map(os.path.getsize, members.values())) > MAX_BYTES:
+            cause = f"the files to send to the cluster are over the limit of {MAX_BYTES >> 20} MiB"
+            raise OutlayError(cause, "list fewer under `files`, and put large ones on the workers", suite.path)
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w", strict_timestamps=False) as archive:
+            for name, path in members.items():
+                archive.write(path, name)
+    return Bundle(content.getvalue(), folder.as_posix())
 
 
 def portable(suite: Suite) -> dict[str, Configuration]:
-    """The configurations as a worker needs them. A git repository does not travel, so its path is made absolute."""
+    """The configurations as a worker needs them: a git repository is the bundle's copy of its pinned commits."""
     configurations = dict(suite.configurations)
-    for name, each in configurations.items():
-        if each.coding and (workspace := each.coding["workspace"])["is_repository"]:
-            source = str(suite.folder / os.path.expanduser(workspace["source"]))
-            configurations[name] = replace(each, coding=each.coding | {"workspace": workspace | {"source": source}})
+    if workspace := _repository(suite):
+        for name, each in configurations.items():
+            if each.coding:
+                moved = workspace | {"source": _REPOSITORY}
+                configurations[name] = replace(each, coding=each.coding | {"workspace": moved})
     return configurations
 
 
@@ -63,6 +75,12 @@ def unpack(bundle: Bundle, top: Path) -> Path:
             os.chmod(archive.extract(member, top), member.external_attr >> 16 & 0o777 | 0o600)
     (top / bundle.folder).mkdir(parents=True, exist_ok=True)
     return top / bundle.folder
+
+
+def _repository(suite: Suite) -> dict[str, Any] | None:
+    """The coding agents' workspace, if it is a git repository. A suite has one workspace."""
+    workspaces = (each.coding["workspace"] for each in suite.configurations.values() if each.coding)
+    return next((workspace for workspace in workspaces if workspace["is_repository"]), None)
 
 
 def _workspaces(suite: Suite) -> Iterator[Path]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from outlay.core.errors import OutlayError
-from outlay.runner.coding.git import Git, new_repository, tree_of
+from outlay.runner.coding.git import Git, shallow_copy, tree_of
 from outlay.runner.coding.settings import Task, Workspace, locate
 
 
@@ -21,11 +21,7 @@ def make_copy(workspace: Workspace, task: Task, suite_folder: Path, copy: Path) 
     """A repository with one commit and no remote, so that it holds no later fix and leads back to nothing."""
     source = locate(suite_folder, workspace.source)
     if workspace.is_repository:
-        git, commit = new_repository(copy, like=task.start), task.start
-        # Version 2 of the protocol serves any commit, whether or not a branch ends there.
-        git("config", "protocol.version", "2")
-        options = ("--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        git("fetch", *options, str(source), commit, as_user=True)
+        git, commit = shallow_copy(source, [task.start], copy), task.start
     else:
         _pinned(source, task.start, copy)
         git = Git(copy)

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,6 +81,16 @@ def new_repository(folder: Path, like: str = "") -> Git:
     git = Git(folder)
     hashes = "sha256" if len(like) == 64 else "sha1"
     git("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={hashes}")
+    return git
+
+
+def shallow_copy(source: Path, commits: Sequence[str], folder: Path) -> Git:
+    """A new repository that holds these commits, with none of their history, no branch and nothing checked out."""
+    git = new_repository(folder, like=commits[0])
+    # Version 2 of the protocol serves any commit, whether or not a branch ends there.
+    git("config", "protocol.version", "2")
+    options = ("--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--stdin")
+    git("fetch", *options, str(source), stdin="".join(f"{commit}\n" for commit in commits).encode(), as_user=True)
     return git
 
 
