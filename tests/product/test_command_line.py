@@ -76,6 +76,7 @@ def test_a_closed_pipe_and_a_full_disk_leave_no_traceback(cli, write):
         ("outlay gate --format j", "json junit"),
         ("outlay --project-root . fore", "forecast"),
         ("outlay --sin", "--since"),
+        ("outlay init cla", "clarifier"),
     ],
 )
 def test_bash_completes_commands_flags_and_choices(cli, typed, offered):

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from outlay.cli.main import COMMANDS
 from outlay.cli.output import write
 from outlay.cli.parser import parser_for
+from outlay.starters.install import starters
 
 _BASH = """_outlay() {{
   local word=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD-1]}} command=${{COMP_WORDS[1]}} offer=
@@ -38,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     actions = {command: parser_for(command)._actions for command in COMMANDS}
+    next(action for action in actions["init"] if action.dest == "name").choices = list(starters())
     if args.shell == "fish":
         script = "".join(f"complete -c outlay {line}\n" for line in _fish(actions))
     else:
@@ -58,8 +60,9 @@ def _cases(actions: dict[str, list[argparse.Action]]) -> Iterator[tuple[str, lis
 def _fish(actions: dict[str, list[argparse.Action]]) -> Iterator[str]:
     for command, each in actions.items():
         yield f"-f -n __fish_use_subcommand -a {command} -d {shlex.quote(COMMANDS[command])}"
+        chosen = f"__fish_seen_subcommand_from {command}" + ("; or __fish_use_subcommand" if command == "usage" else "")
         for action in each:
-            words = ["-n", f"__fish_seen_subcommand_from {command}"]
+            words = ["-n", chosen]
             for flag in action.option_strings:
                 words += ["-l" if flag.startswith("--") else "-s", flag.lstrip("-")]
             if action.choices:
