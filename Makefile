@@ -27,7 +27,7 @@ test-programs: .venv/installed
 
 peers: .venv/installed
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/$(BIN)/python -m pip install -q aiburn pydantic-evals
+	.venv-peers/$(BIN)/python -m pip install -q aiburn inspect-ai pydantic-evals
 	npm install --prefix .venv-peers --no-audit --no-fund @ccusage/ccusage-linux-x64
 
 bench: .venv/installed

@@ -23,7 +23,8 @@ def shown(timing: Timing | None) -> str:
 def line(row: Row) -> str:
     ours, peer, ratio = row.command or row.api, "", ""
     if ours and row.peer_timing:
-        peer, ratio = f"{row.peer}: {shown(row.peer_timing)}", f"{row.peer_timing.seconds / ours.seconds:.3g}"
+        peer, speed = f"{row.peer}: {shown(row.peer_timing)}", row.peer_timing.seconds / ours.seconds
+        ratio = f"{speed:.3g}× as fast" if speed >= 1 else f"{1 / speed:.3g}× as long"
     return f"| {row.job} | {row.input} | {shown(row.command)} | {shown(row.api)} | {peer} | {ratio} |"
 
 
@@ -39,7 +40,7 @@ def main() -> None:
 
     print(f"Seed {args.seed}, median of {args.repeats}, {os.cpu_count()} cores.")
     for feature in args.features:
-        print(f"\n### {feature}\n\n| Job | Input | Command | Python API | Beside | Its time ÷ ours |")
+        print(f"\n### {feature}\n\n| Job | Input | Command | Python API | Beside | Outlay |")
         print("|---|---|--:|--:|---|--:|")
         for size in args.sizes:
             with tempfile.TemporaryDirectory() as folder:

@@ -36,7 +36,7 @@ def write_round(bench, cases, repeats):
 
 def measure(bench):
     if bench.size == "small":
-        bare = {"peer": "bare interpreter", "peer_timing": bench.command(sys.executable, "-c", "pass")}
+        bare = {"peer": "a bare interpreter", "peer_timing": bench.command(sys.executable, "-c", "pass")}
         yield Row("`--help`", "", bench.command(OUTLAY, "--help"), **bare)
         yield Row(
             "`prices`",

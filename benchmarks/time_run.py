@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from benchmarks.harness import OUTLAY, Bench, Row
 
-RUNS = {"small": (80,), "usual": (80, 2000), "large": (20_000, 100_000)}
+RUNS = {"small": (80,), "usual": (2000,), "large": (20_000, 100_000)}
 REPEATS = 5
 PEER_MOST = 20_000
 

@@ -42,6 +42,6 @@ def measure(bench: Bench) -> Iterator[Row]:
         f"{rows:,} attempts",
         bench.command(OUTLAY, "summarize", "--tasks", tasks, "--attempts", attempts),
         bench.call(lambda: summarize(tasks, attempts)),
-        "one bare csv.reader pass (a floor, not a rival)",
+        "a bare csv.reader pass",
         bench.command(sys.executable, "-c", BARE_PASS, attempts),
     )
