@@ -178,3 +178,11 @@ def test_the_user_chooses_between_sheets(cli):
 
 def test_a_damaged_workbook_is_refused(cli, write):
     assert "cannot be read" in cli.refusal("tidy", write("book.xlsx", b"PK\x03\x04torn"))
+
+
+def test_a_stray_cell_far_away_is_refused_before_the_sheet_is_loaded(cli):
+    book = Workbook()
+    book.active["A1"], book.active["CA1048576"] = "task_id", " "
+    book.save("book.xlsx")
+
+    assert "a sheet reaches to CA1048576" in cli.refusal("tidy", "book.xlsx")

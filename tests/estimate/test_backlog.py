@@ -81,3 +81,14 @@ def test_a_backlog_as_people_save_it_reads_like_a_clean_one(write, text):
 def test_a_bad_backlog_is_refused_with_its_cause(write, text, cause):
     with pytest.raises(OutlayError, match=cause):
         forecast_backlog(write("backlog.csv", text))
+
+
+def test_a_misnamed_column_is_warned_of(write):
+    report = forecast_backlog(write("backlog.csv", "spec,lvl,tasks\na,2,9\n"))
+
+    assert "the backlog has no column spec_level; not read: lvl" in report.warnings
+
+
+def test_a_level_given_as_text_is_not_a_level_of_its_own():
+    with pytest.raises(TypeError):
+        forecast("2")

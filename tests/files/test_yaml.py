@@ -70,3 +70,11 @@ def test_any_text_is_read_or_refused_with_its_file(write, text):
         json.dumps(load_yaml(path).plain())
     except OutlayError as error:
         assert error.problems[0].file == path
+
+
+@pytest.mark.parametrize("text", ["! grep -q secret", "!include prompt.md", "修正 fix bug #12 in the cart"])
+def test_text_that_yaml_would_cut_short_is_refused_until_it_is_quoted(write, text):
+    with pytest.raises(OutlayError, match=r"a\.yaml:2: YAML takes .* in quotes"):
+        load_yaml(write("a.yaml", f"first: 1 #1 is a comment\nkey: {text}\n"))
+
+    assert load_yaml(write("a.yaml", f"key: '{text}' #2\nn: !!str 1 # 3\n")).plain() == {"key": text, "n": "1"}

@@ -211,3 +211,38 @@ def test_any_row_is_judged_or_refused_with_its_line(files, changes):
         json.dumps(outlay.gate(runs, cases=cases, repeats=1).to_json(), allow_nan=False)
     except OutlayError as error:
         assert error.problems[0].line == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "meant"),
+    [
+        ("errors", "error"),
+        ("Error Message", "error"),
+        ("cache_creation_input_tokens", "cache_write_tokens"),
+        ("cache_read_input_tokens", "cache_read_tokens"),
+        ("cached_tokens", "cache_read_tokens"),
+    ],
+)
+def test_a_misnamed_column_that_would_change_the_result_is_refused(files, write, column, meant):
+    for path in (files(*clean(**{column: 5}))[0], write("runs.csv", f"case,run,passed,{column}\na,1,true,5\n")):
+        with pytest.raises(OutlayError, match=f"name it {meant}"):
+            outlay.gate(path)
+
+
+def test_any_other_column_is_named_as_unread(files):
+    notes = outlay.gate(files(*clean(total_tokens=9, cost_usd=1))[0]).round.notes
+
+    assert notes == ("Columns that were not read: cost_usd, total_tokens.",)
+
+
+@pytest.mark.parametrize(("value", "cell"), [("42", "42"), ("true", "TRUE"), ("'42'", "42"), ("1.5", "1.50")])
+def test_a_cell_is_compared_as_the_kind_of_value_that_is_expected(write, value, cell):
+    cases = write("cases.yaml", f"id: a\ngoal_state:\n  $: {{mode: equals, value: {value}}}")
+    report = outlay.gate(write("runs.csv", f"case,run,output\na,1,{cell}\na,2,0\n"), cases=cases, repeats=2)
+
+    assert [attempt.outcome for attempt in report.round.attempts] == ["passed", "failed"]
+
+
+def test_a_recall_floor_is_a_share(files):
+    with pytest.raises(OutlayError, match="from 0 to 1"):
+        outlay.gate(files(*clean())[0], recall_floor=70)

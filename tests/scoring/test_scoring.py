@@ -155,3 +155,39 @@ def test_every_kind_of_file_gives_the_same_cases(write):
 def test_a_slip_in_a_case_is_an_error(write, text, message):
     with pytest.raises(OutlayError, match=message):
         load_cases(write("a.yaml", text))
+
+
+@pytest.mark.parametrize("mode", ["regex", "json_schema"])
+def test_a_pattern_that_backtracks_without_end_is_stopped(monkeypatch, mode):
+    monkeypatch.setattr("outlay.scoring.patterns.MAX_SECONDS", 0.05)
+    argument = {"pattern": "^(a|aa)+$"}
+    case = case_with(reply={"mode": mode, **(argument if mode == "regex" else {"schema": argument})})
+
+    assert [outcome_of(score(case, {"reply": text})) for text in ("aaa", "b")] == [Outcome.PASSED, Outcome.FAILED]
+    with pytest.raises(OutlayError, match="took over"):
+        score(case, {"reply": "a" * 99 + "!"})
+
+
+def test_a_boolean_in_a_set_may_be_typed_in_any_case_and_is_no_number(write):
+    [case] = load_cases(write("cases.yaml", "{id: a, goal_state: {$: {mode: exact_set, values: [True]}}}"))
+
+    assert [outcome_of(score(case, [item])) for item in (True, 1)] == [Outcome.PASSED, Outcome.FAILED]
+
+
+def test_a_case_file_that_notepad_renamed_is_not_passed_over(write):
+    write("cases/b.yaml.txt", "id: b")
+    write("cases/notes.txt", "anything")
+
+    with pytest.raises(OutlayError, match=r"rename it to b\.yaml"):
+        load_cases(write("cases/a.yaml", "id: a").parent)
+
+
+def test_a_cell_that_only_opens_with_a_bracket_is_text(write):
+    cases = load_cases(write("cases.csv", "id,input\na,[URGENT] cannot log in\nb,[1]\n"))
+
+    assert [case.input for case in cases] == ["[URGENT] cannot log in", [1]]
+
+
+def test_half_a_character_is_refused_with_its_line(write):
+    with pytest.raises(OutlayError, match=r"cases\.jsonl:1: a text holds half of a character"):
+        load_cases(write("cases.jsonl", r'{"id": "a", "input": "cut \ud83d"}'))

@@ -2,11 +2,16 @@
 
 import csv
 import io
+import re
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 from outlay.accounting.canonical import canonical_csv
 from outlay.core.errors import OutlayError, quoted
@@ -16,6 +21,8 @@ from outlay.files.table import HEADER_WITHIN_LINES, line_breaks
 from outlay.files.text import StrPath
 
 MAX_WORKBOOK_BYTES = 100 << 20
+MAX_UNPACKED_BYTES = 512 << 20
+MAX_CELLS = 20_000_000
 
 
 class Sheet(NamedTuple):
@@ -50,6 +57,7 @@ def _sheets(path: StrPath, name: str | None) -> list[Sheet]:
         content = file.read(MAX_WORKBOOK_BYTES + 1)
     if len(content) > MAX_WORKBOOK_BYTES:
         raise OutlayError(f"the workbook is over the limit of {MAX_WORKBOOK_BYTES >> 20} MiB", "save it as CSV", path)
+    _check_extent(content, path)
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if name is not None and name not in workbook.sheet_names:
@@ -59,6 +67,21 @@ def _sheets(path: StrPath, name: str | None) -> list[Sheet]:
         return [_sheet(each.name, each.to_python(skip_empty_area=False, preserve_errors=True)) for each in sheets]
     except CalamineError as error:
         raise OutlayError(f"the workbook cannot be read ({error})", "save it again as xlsx or CSV", path) from None
+
+
+def _check_extent(content: bytes, path: StrPath) -> None:
+    """A sheet is loaded as a full grid up to its last cell, so one stray cell in a small file can take gigabytes."""
+    with suppress(BadZipFile, zlib.error, RuntimeError, EOFError), ZipFile(io.BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            cause = f"unpacked, the workbook is over the limit of {MAX_UNPACKED_BYTES >> 20} MiB"
+            raise OutlayError(cause, "save it as CSV", path)
+        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+            with archive.open(name) as sheet:
+                last = re.search(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', sheet.read(4096).decode("latin-1"))
+            columns = reduce(lambda total, letter: total * 26 + ord(letter) - 64, last[1], 0) if last else 0
+            if last and columns * int(last[2]) > MAX_CELLS:
+                cause = f"a sheet reaches to {last[1]}{last[2]}, which is over the limit of {MAX_CELLS:,} cells"
+                raise OutlayError(cause, "delete the stray rows and columns, or save it as CSV", path)
 
 
 def _sheet(name: str, grid: Sequence[Sequence[Any]]) -> Sheet:

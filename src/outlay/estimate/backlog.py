@@ -110,8 +110,8 @@ def forecast_backlog(
 
     `spec_level` is for rows that give none. A backlog that cannot be read raises `OutlayError`.
     """
-    planned = read_backlog(backlog, spec_level, encoding)
     warnings: list[str] = []
+    planned = read_backlog(backlog, spec_level, encoding, warnings)
     samples = gather(read_cycles(project_root, warnings).cycles.values())
     return assess(planned, samples, warnings)
 

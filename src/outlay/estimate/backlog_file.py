@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
+from outlay.core.words import some
 from outlay.files.table import open_table
 from outlay.files.text import StrPath
 
@@ -18,7 +19,7 @@ class Planned(NamedTuple):
     n_tasks: int | None
 
 
-def read_backlog(path: StrPath, default_level: int | None = None, encoding: str | None = None) -> list[Planned]:
+def read_backlog(path: StrPath, default_level: int | None, encoding: str | None, warnings: list[str]) -> list[Planned]:
     problems = Problems()
     planned: list[Planned] = []
     lines: dict[str, int] = {}
@@ -32,6 +33,8 @@ def read_backlog(path: StrPath, default_level: int | None = None, encoding: str 
     with open_table(path, (), (*_SPEC, *_LEVEL, *_TASKS), encoding=encoding) as table:
         if not set(_SPEC) & set(table.columns):
             raise OutlayError("no column spec", "use the header spec,spec_level,n_tasks", path, table.header.line)
+        if table.extra and (absent := [each[0] for each in (_LEVEL, _TASKS) if not set(each) & set(table.columns)]):
+            warnings.append(f"the backlog has no column {' or '.join(absent)}; not read: {some(table.extra)}")
         for line, cells in table.rows(problems):
             spec, level_text, tasks_text = (_cell(cells, names) for names in (_SPEC, _LEVEL, _TASKS))
             if spec.casefold().rstrip(":：") in _TOTALS and _adds_up(level_text, planned):

@@ -11,6 +11,7 @@ from outlay.estimate.claims import SET_ASIDE, ClaimsDamaged
 from outlay.estimate.cycles import Cycle, CycleFile, Record, as_cycle, encode, format_instant, load_cycles
 from outlay.estimate.project import Project, open_project
 from outlay.estimate.recount import claim_for_original
+from outlay.estimate.samples import whole_or_none
 from outlay.estimate.scope import Scope
 from outlay.estimate.settings import describe, read_settings
 from outlay.estimate.shares import Share
@@ -47,9 +48,10 @@ def capture(
 ) -> Capture:
     """Add a cycle of the project's requests that no cycle has yet, from every session and agent.
 
-    `session`, `branch`, `since` and `transcript` narrow that, and leave the rest for later. Only a `since` that is no
-    date raises. Any other trouble gives a warning, and leaves the requests for the next capture.
+    `session`, `branch`, `since` and `transcript` narrow that, and leave the rest for later. Only a bad argument
+    raises. Any other trouble gives a warning, and leaves the requests for the next capture.
     """
+    spec_level, n_tasks = whole_or_none(spec_level), whole_or_none(n_tasks)
     scope = Scope.of(session, branch, since, transcript)
     warnings: list[str] = []
     if not read_settings(project_root, warnings).enabled:

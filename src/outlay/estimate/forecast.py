@@ -13,6 +13,7 @@ from outlay.estimate.samples import (
     gather,
     kind_of,
     median,
+    whole_or_none,
     work_pool,
     work_range_json,
 )
@@ -70,6 +71,7 @@ class Forecast:
 
 def forecast(spec_level: int | None = None, *, n_tasks: int | None = None, project_root: StrPath = ".") -> Forecast:
     """The median work at `spec_level`, with 80% ranges for work and list price. Bad files only give warnings."""
+    spec_level, n_tasks = whole_or_none(spec_level), whole_or_none(n_tasks)
     warnings: list[str] = []
     settings = read_settings(project_root, warnings)
     samples = gather(read_cycles(project_root, warnings).cycles.values())

@@ -120,5 +120,5 @@ def history(*, backlog: StrPath | None = None, encoding: str | None = None, proj
     file = read_cycles(project_root, warnings)
     if backlog is None:
         return History(file, None, tuple(warnings))
-    progress = assess(read_backlog(backlog, None, encoding), gather(file.cycles.values()), warnings)
+    progress = assess(read_backlog(backlog, None, encoding, warnings), gather(file.cycles.values()), warnings)
     return History(file, progress, progress.warnings)

@@ -1,5 +1,6 @@
 """From cycles to the samples that forecasts learn from: one a spec, and never two ways of counting together."""
 
+import operator
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,11 @@ class Sample(NamedTuple):
         if len(parts) < len(self.cycles):
             return None
         return Attention(sum(part.prompts for part in parts), round(sum(part.estimated_minutes for part in parts), 1))
+
+
+def whole_or_none(number: int | None) -> int | None:
+    """Raises `TypeError` for such as `"2"`, which would silently be a level of its own."""
+    return None if number is None else operator.index(number)
 
 
 def kind_of(level: int | None, n_tasks: int | None) -> Kind:

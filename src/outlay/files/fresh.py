@@ -22,7 +22,9 @@ def write_fresh(files: Mapping[Path, bytes], remedy: str) -> None:
                 with open(path, "xb") as file:
                     written.append(path)
                     file.write(content)
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, OSError) and written:
+            error.filename = error.filename or os.fspath(written[-1])
         for path in written:
             path.unlink()
         raise

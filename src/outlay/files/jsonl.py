@@ -1,6 +1,7 @@
 """JSON that a user's program wrote: a line a record, or one value in a cell."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -36,6 +37,11 @@ def parse_json(
     except (RecursionError, ValueError):
         cause = "it nests too deeply or holds an overlong number"
     raise OutlayError(f"not valid JSON: {cause}", "mend it, or write it again with a JSON library", file, line)
+
+
+def is_meant_as_json(cell: str) -> bool:
+    """Whether a table's cell is an object or an array, perhaps a broken one. `[URGENT] cannot log in` is text."""
+    return bool(re.match(r'(?s)\s*(\{|\[\s*["{\[]|\[.*\]\s*\Z)', cell))
 
 
 @cache

@@ -33,6 +33,8 @@ class Node:
             value = {str(key): Node.of(item, file, line, depth + 1) for key, item in value.items()}
         elif isinstance(value, list | tuple):
             value = [Node.of(item, file, line, depth + 1) for item in value]
+        elif isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+            raise OutlayError("a text holds half of a character, as where an emoji was cut", "remove it", file, line)
         return Node(value, file, line)
 
     def error(self, cause: str, remedy: str = "") -> OutlayError:

@@ -41,7 +41,10 @@ class Batch(NamedTuple):
 def open_table(
     path: StrPath, required: Sequence[str], optional: Sequence[str] = (), *, encoding: str | None = None
 ) -> Iterator["Table"]:
-    """Open a table in UTF-8, or in `encoding`, and find its header."""
+    """Open a table in UTF-8, or in `encoding`, and find its header.
+
+    A command that has no `--encoding` gives `utf-8`, so that its errors do not offer that flag.
+    """
     try:
         file = open(path, encoding=encoding or "utf-8", newline="")  # noqa: SIM115  # the caller's errors are not ours
     except LookupError:
@@ -49,7 +52,7 @@ def open_table(
             f"unknown encoding {quoted(encoding)}", "give --encoding a name such as big5, gbk, cp1252 or utf-16"
         ) from None
     with file:
-        yield Table(file, path, required, optional)
+        yield Table(file, path, required, optional, offer_encoding=encoding != "utf-8")
 
 
 def is_workbook(path: StrPath) -> bool:
@@ -63,11 +66,20 @@ def line_breaks(text: str) -> int:
 class Table:
     """An open table, which can be read through once."""
 
-    def __init__(self, file: TextIO, path: StrPath, required: Sequence[str], optional: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        file: TextIO,
+        path: StrPath,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        offer_encoding: bool = True,
+    ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
         self.path = path
-        self._encoding = file.encoding
+        self._encoding, self._offer_encoding = file.encoding, offer_encoding
         head = self._read_head(file)
+        if len(head) == HEADER_WITHIN_LINES and not "".join(head).strip():
+            raise OutlayError(f"the first {HEADER_WITHIN_LINES} lines are blank", "put the header above them", path)
         try:
             self.header = find_header(head, required, optional, path)
         except csv.Error as error:
@@ -179,7 +191,9 @@ class Table:
             return Problem("this is a workbook, not CSV", "save it as CSV, or convert it with `outlay tidy`", self.path)
         if isinstance(error, UnicodeDecodeError):
             line += error.object.count(b"\n", 0, error.start)
-        remedy = "save it as UTF-8, or name its encoding with --encoding (big5, gbk, cp1252, utf-16)"
+        remedy = "save it as UTF-8"
+        if self._offer_encoding:
+            remedy += ", or name its encoding with --encoding (big5, gbk, cp1252, utf-16)"
         return Problem(f"the file is not {self._encoding.upper()}", remedy, self.path, line + 1)
 
 

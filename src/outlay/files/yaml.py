@@ -4,6 +4,7 @@ So `no`, `1:30`, `007` and `2026-09-16` stay text. Nodes are built from the pars
 lets the limits apply before anything is expanded.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,8 @@ MAX_EXPANDED = 4 * MAX_BYTES
 
 _NODE_WEIGHT = 64
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_NUMBER_SIGN = r" #\d"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -31,8 +34,9 @@ def load_yaml(path: StrPath) -> Node:
 
 
 def load_documents(path: StrPath) -> list[Node]:
-    events = yaml.parse(read_text(path, MAX_BYTES), _LOADER)
-    builder = _Builder(path, events)
+    text = read_text(path, MAX_BYTES)
+    events = yaml.parse(text, _LOADER)
+    builder = _Builder(path, events, text.splitlines() if re.search(_NUMBER_SIGN, text) else [])
     try:
         documents = [builder.node(event, 0) for event in events if isinstance(event, yaml.NodeEvent)]
     except yaml.MarkedYAMLError as error:
@@ -45,8 +49,9 @@ def load_documents(path: StrPath) -> list[Node]:
 
 
 class _Builder:
-    def __init__(self, path: StrPath, events: Iterator[Any]) -> None:
-        self.path, self.events = path, events
+    def __init__(self, path: StrPath, events: Iterator[Any], lines: list[str]) -> None:
+        """`lines` may be left empty if none has a number sign."""
+        self.path, self.events, self.lines = path, events, lines
         self.anchors: dict[str, tuple[Node, int, int]] = {}
         self.weight = self.deepest = 0
 
@@ -58,6 +63,7 @@ class _Builder:
             node, weight, height = self.anchors[event.anchor]
             self._grow(weight, depth + height, line)
             return node
+        self._refuse_lost_text(event, line)
         self.deepest = 0
         self._grow(_NODE_WEIGHT + len(getattr(event, "value", "")), depth, line)
         if isinstance(event, yaml.ScalarEvent):
@@ -70,6 +76,16 @@ class _Builder:
             self.anchors[event.anchor] = node, self.weight - weight_before, self.deepest - depth
         self.deepest = max(self.deepest, deepest_before)
         return node
+
+    def _refuse_lost_text(self, event: Any, line: int) -> None:
+        """YAML would silently drop the `!` of `! grep x`, and the end of `fix bug #12`."""
+        if event.tag and not event.tag.startswith(_STANDARD_TAG):
+            raise OutlayError(f"YAML takes {quoted(event.tag)} for a tag", "put the text in quotes", self.path, line)
+        if self.lines and isinstance(event, yaml.ScalarEvent) and isinstance(_scalar(event), str) and not event.style:
+            end: Any = event.end_mark
+            if re.match(_NUMBER_SIGN, self.lines[end.line][end.column :]):
+                cause = f"YAML takes what follows {quoted(event.value)} for a comment"
+                raise OutlayError(cause, "put the text in quotes, or a space after the #", self.path, end.line + 1)
 
     def _grow(self, weight: int, depth: int, line: int) -> None:
         self.weight += weight
@@ -102,7 +118,7 @@ class _Builder:
 
 def _scalar(event: Any) -> str | int | float | bool | None:
     text: str = event.value
-    if event.style or event.tag == "tag:yaml.org,2002:str":
+    if event.style or event.tag == f"{_STANDARD_TAG}str":
         return text
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]

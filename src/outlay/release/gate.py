@@ -26,6 +26,8 @@ def gate(
     encoding: str | None = None,
 ) -> GateReport:
     """Judge a recorded round. `cases` and `repeats` supply the plan where its source holds none."""
+    if recall_floor is not None and not 0 <= recall_floor <= 1:
+        raise OutlayError(f"the recall floor is {recall_floor}", "give a share from 0 to 1, such as 0.7")
     loaded = load_round(round, cases, repeats, configuration, encoding=encoding)
     if loaded.plan.max_attempts is not None:
         cause = "the round retries until accepted, so it has no release verdict"

@@ -1,6 +1,8 @@
 """The runs file: JSONL or CSV with a row a run, which any program can write."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -13,13 +15,15 @@ from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.plan import DEFAULT_CONFIGURATION, Case
 from outlay.core.round import Attempt, FieldScore, Outcome, Round, Spend
 from outlay.core.tokens import Tokens
+from outlay.core.words import some
 from outlay.files.header import column_key
-from outlay.files.jsonl import parse_json, read_jsonl
+from outlay.files.jsonl import is_meant_as_json, parse_json, read_jsonl
+from outlay.files.node import NUMBER
 from outlay.files.table import Batch, open_table
 from outlay.results import cells
 from outlay.results.slots import NO_VERDICT, infer_plan
 from outlay.results.spend import Pricer
-from outlay.scoring.score import can_be_graded, outcome_of, score
+from outlay.scoring.score import can_be_graded, expects_a_scalar, outcome_of, score
 
 Layout = Literal["table", "lines", "document"]
 """CSV, JSONL, or one JSON array."""
@@ -50,6 +54,11 @@ REQUIRED, OPTIONAL = _Row._fields[:2], _Row._fields[2:]
 _COLUMNS = {column_key(name): name for name in _Row._fields}
 _NAMES = frozenset(_Row._fields)
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "合計", "總計", "合计", "总计", "小計", "小计"}
+_MISNAMED = {
+    "error": r"errors|err|exception|error(message|msg)",
+    "cache_write_tokens": r"(?=.*token).*cache(creation|write).*",
+    "cache_read_tokens": r"(?=.*token)(?!.*uncached).*cache(d|read|hit).*",
+}
 _BATCH_ROWS = 500
 
 _Parsers = Mapping[str, Callable[[str], Any]]
@@ -69,14 +78,19 @@ def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judg
     parsers = {column: parse for column, parse in _PARSERS.items() if judge or column != "passed"}
     if layout == "table":
         parsers |= {"case": partial(_case_cell, by_id), "output": partial(_output_cell, path)}
+    scalars = {case.id for case in cases if expects_a_scalar(case)}
     attempts: list[Attempt] = []
     lines: list[int] = []
+    columns: set[str] = set()
     for batch in _table(path, encoding, problems) if layout == "table" else _json(path, layout, problems):
         rows, faults = _parsed(batch, parsers)
+        columns.update(batch.columns)
         for line, row in zip(batch.lines, rows, strict=True):
             try:
                 if line in faults:
                     raise faults[line]
+                if layout == "table" and row.case in scalars:
+                    row = row._replace(output=_as_scalar(row.output))
                 attempts.append(_attempt(row, by_id, pricer, judge))
             except OutlayError as error:
                 cause, remedy, *_ = error.problems[0]
@@ -87,8 +101,22 @@ def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judg
         lines += batch.lines
     problems.found.sort(key=lambda problem: problem.line or 0)
     problems.check()
+    notes = _note_unread(columns, path)
     on_lines = () if layout == "document" else tuple(lines)
-    return pricer.settle(Round(infer_plan(attempts), tuple(attempts), str(path), "runs file", lines=on_lines))
+    round = Round(infer_plan(attempts), tuple(attempts), str(path), "runs file", notes=notes, lines=on_lines)
+    return pricer.settle(round)
+
+
+def _note_unread(columns: Collection[str], path: Path) -> tuple[str, ...]:
+    """Refuse a column whose loss would make a wrong verdict or cost. The loss of any other only leaves an unknown."""
+    unread = sorted(set(columns) - _NAMES)
+    for name in unread:
+        for meant, pattern in _MISNAMED.items():
+            matters = meant not in columns and (meant == "error" or "cost" not in columns)
+            if matters and re.fullmatch(pattern, column_key(name)):
+                remedy = f"name it {meant}" + ("" if meant == "error" else ", and leave those out of input_tokens")
+                raise OutlayError(f"the column {quoted(name)} would not be read", remedy, path)
+    return (f"Columns that were not read: {some(unread)}.",) if unread else ()
 
 
 def _table(path: Path, encoding: str | None, problems: Problems) -> Iterator[Batch]:
@@ -114,12 +142,12 @@ class _Number(float):
 def _json(path: Path, layout: Layout, problems: Problems) -> Iterator[Batch]:
     column_of = cache(_column_of)
     numbered = read_jsonl(path, problems, _Number) if layout == "lines" else _items(path)
-    while some := dict(islice(numbered, _BATCH_ROWS)):
+    while chunk := dict(islice(numbered, _BATCH_ROWS)):
         records = [
             record if _NAMES.issuperset(record) else {column_of(key): value for key, value in record.items()}
-            for record in some.values()
+            for record in chunk.values()
         ]
-        yield Batch(list(some), {name: _column(name, records) for name in _NAMES & set().union(*records)})
+        yield Batch(list(chunk), {name: _column(name, records) for name in set().union(*records)})
 
 
 def _column(name: str, records: Sequence[dict[str, Any]]) -> list[Any]:
@@ -184,9 +212,15 @@ def _case_cell(planned: Mapping[str, Case], text: str) -> str:
 def _output_cell(path: Path, text: str) -> Any:
     text = text.strip()
     try:
-        return parse_json(text, path, None) if text.startswith(("{", "[")) else text or None
+        return parse_json(text, path, None) if is_meant_as_json(text) else text or None
     except OutlayError as error:
         raise OutlayError(f"output is {error.problems[0].cause}", "mend that cell") from None
+
+
+def _as_scalar(cell: Any) -> Any:
+    """A table cannot tell 42 from "42"."""
+    is_scalar = isinstance(cell, str) and (NUMBER.fullmatch(cell) or cell.lower() in ("true", "false"))
+    return json.loads(cell.lower()) if is_scalar else cell
 
 
 def _attempt(row: _Row, cases: Mapping[str, Case], pricer: Pricer, judge: bool) -> Attempt:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from outlay.core.errors import OutlayError, Problems, quoted
+from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.plan import Case, Expectation
 from outlay.core.words import choose_from
-from outlay.files.jsonl import MAX_LINE_BYTES, parse_json, read_jsonl
+from outlay.files.jsonl import MAX_LINE_BYTES, is_meant_as_json, parse_json, read_jsonl
 from outlay.files.node import Node
 from outlay.files.text import StrPath, read_text
 from outlay.scoring.modes import MODES
@@ -78,7 +78,11 @@ def _nodes(path: Path, encoding: str | None, problems: Problems) -> Iterator[Nod
 def _folder_nodes(folder: Path, encoding: str | None, problems: Problems) -> Iterator[Node]:
     """Links are followed, and what cannot be opened is an error, so that no planned case is passed over."""
     for path in sorted(folder.iterdir()):
-        if not path.name.startswith(".") and (path.suffix.lower() in _IN_A_FOLDER or path.is_dir()):
+        if path.name.startswith("."):
+            continue
+        if path.suffix.lower() == ".txt" and Path(path.stem).suffix.lower() in _IN_A_FOLDER:  # as Notepad saves it
+            problems.add(Problem("this case file's name ends in .txt", f"rename it to {path.stem}, or move it", path))
+        elif path.suffix.lower() in _IN_A_FOLDER or path.is_dir():
             of_this_path = Problems()
             try:
                 yield from _nodes(path, encoding, of_this_path)
@@ -103,10 +107,10 @@ def _table_nodes(path: Path, encoding: str | None, problems: Problems) -> Iterat
 
 
 def _cell(column: str, text: str, path: Path, line: int) -> Any:
-    """A goal state is JSON, and so is an input that opens with a bracket. All else is text."""
+    """A goal state is JSON, and so is an input in brackets. All else is text."""
     if not text.strip():
         return None
-    is_json = column == "goal_state" or (column == "input" and text.lstrip().startswith(("{", "[")))
+    is_json = column == "goal_state" or (column == "input" and is_meant_as_json(text))
     return parse_json(text, path, line, typed=True) if is_json else text
 
 

@@ -11,6 +11,7 @@ from outlay.core.errors import OutlayError, quoted
 from outlay.core.plan import Expectation
 from outlay.core.round import FieldScore
 from outlay.files.node import NUMBER, Node
+from outlay.scoring.patterns import is_found
 
 
 class Mode(NamedTuple):
@@ -51,10 +52,6 @@ def _text(item: Any) -> str:
     return item if isinstance(item, str) else _json(item)
 
 
-def _is_number(item: Any) -> bool:
-    return isinstance(item, int | float) and not isinstance(item, bool)
-
-
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
@@ -68,16 +65,24 @@ def _parse_texts(node: Node, what: str) -> list[str]:
 
 def _exact_set(expected: Expectation, value: Any) -> FieldScore:
     wanted, spellings = _expected_set(tuple(expected.argument))
-    found = set(_texts([spellings.get(item, item) if _is_number(item) else item for item in _items(value)]))
+    found = set(
+        _texts(
+            [
+                spellings.get((isinstance(item, bool), item), item) if isinstance(item, int | float) else item
+                for item in _items(value)
+            ]
+        )
+    )
     missing, unexpected = tuple(sorted(wanted - found)), tuple(sorted(found - wanted))
     return FieldScore(expected.field, expected.mode, wanted == found, missing, unexpected, len(wanted & found))
 
 
 @lru_cache(4096)
-def _expected_set(typed: tuple[str, ...]) -> tuple[frozenset[str], dict[float, str]]:
-    """The items, and how each that is a number was typed: an output's 19.9 is the expected 19.90."""
+def _expected_set(typed: tuple[str, ...]) -> tuple[frozenset[str], dict[tuple[bool, float], str]]:
+    """The items, and how each boolean or number was typed: an output's 19.9 is the expected 19.90."""
     wanted = frozenset(_texts(typed))
-    return wanted, {json.loads(text): text for text in sorted(wanted) if NUMBER.fullmatch(text)}
+    scalars = [text for text in sorted(wanted) if NUMBER.fullmatch(text) or text.lower() in ("true", "false")]
+    return wanted, {(text.isalpha(), json.loads(text.lower())): text for text in scalars}
 
 
 def _must_include(expected: Expectation, value: Any) -> FieldScore:
@@ -116,7 +121,7 @@ def _parse_pattern(node: Node, what: str) -> str:
 
 def _regex(expected: Expectation, value: Any) -> FieldScore:
     # The text is not normalised: a pattern may be about its line breaks or its full-width punctuation.
-    if any(re.search(expected.argument, _text(item)) for item in _items(value)):
+    if any(is_found(expected.argument, _text(item)) for item in _items(value)):
         return FieldScore(expected.field, expected.mode, True)
     return FieldScore(expected.field, expected.mode, False, detail=f"no match for {expected.argument}")
 

@@ -15,6 +15,7 @@ from referencing.jsonschema import DRAFT202012
 from outlay.core.errors import quoted
 from outlay.core.words import choose_from
 from outlay.files.node import Node
+from outlay.scoring.patterns import is_found
 
 _PASSIVE_KEYWORDS = (
     *("$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs", "definitions", "$comment"),
@@ -66,7 +67,7 @@ def _dialect(schema: dict[str, Any]) -> Any:
 
 @cache
 def _exact(dialect: Any) -> Any:
-    return validators.extend(dialect, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+    return validators.extend(dialect, {"multipleOf": _multiple_of, "pattern": _pattern})  # type: ignore[no-untyped-call]
 
 
 def _parts(resource: Resource[Any], resolver: Any) -> Iterator[tuple[Any, Any]]:
@@ -88,3 +89,8 @@ def _multiple_of(validator: Any, step: float, value: Any, _schema: Any) -> Itera
     """On the numbers as written: in binary, 0.07 is no multiple of 0.01."""
     if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield ValidationError(f"{value} is not a multiple of {step}")
+
+
+def _pattern(validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    if validator.is_type(value, "string") and not is_found(pattern, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")

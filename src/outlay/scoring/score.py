@@ -52,3 +52,9 @@ def can_be_graded(case: Case) -> bool:
 
 def only_checks_presence(expected: Expectation) -> bool:
     return expected.mode == "must_include" and not expected.argument
+
+
+def expects_a_scalar(case: Case) -> bool:
+    """Whether the whole output must equal a number or a boolean."""
+    whole = (each for each in case.goal_state if each.field == WHOLE_OUTPUT and each.mode == "equals")
+    return any(isinstance(each.argument, int | float) for each in whole)

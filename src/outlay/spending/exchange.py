@@ -140,7 +140,7 @@ def _read_jsonl(path: StrPath, problems: Problems) -> Iterator[tuple[int, Export
 
 
 def _read_csv(path: StrPath, problems: Problems) -> Iterator[tuple[int, dict[str, Any]]]:
-    with open_table(path, COLUMNS) as table:
+    with open_table(path, COLUMNS, encoding="utf-8") as table:
         for number, written in table.rows(problems):
             cells = {name: cell.strip() for name, cell in written.items()}
             for name in _TEXT_COLUMNS:
