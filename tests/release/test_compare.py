@@ -304,3 +304,8 @@ def test_an_agent_is_seldom_called_different_from_itself(world):
 
 def test_a_real_drop_is_mostly_caught_at_sixteen_cases():
     assert rates(World(drop=0.3), trials=100)[1] >= 0.8
+
+
+@pytest.mark.parametrize(("cases", "status"), [(2, 3), (4, 3), (5, 1)])
+def test_a_fall_from_all_to_none_never_passes_ci(runs, cases, status):
+    assert compare(runs("a", rows([5] * cases)), runs("b", rows([0] * cases))).exit_status == status

@@ -131,7 +131,7 @@ def _tested(blank: Change, estimate: Estimate, alpha: float) -> Change:
     needed = estimate.cases_needed(alpha) if verdict is Finding.WITHIN_NOISE else None
     shown = _within_one if blank.unit == "share" else math.expm1
     change = replace(blank, verdict=verdict, change=shown(estimate.change), cases_needed=needed)
-    if estimate.cases < 2 or (blank.unit != "share" and margin > _WIDEST_LOG_MARGIN):
+    if verdict is Finding.UNKNOWN or (blank.unit != "share" and margin > _WIDEST_LOG_MARGIN):
         return replace(change, reason=_TOO_FEW)
     return replace(change, low=shown(estimate.change - margin), high=shown(estimate.change + margin))
 
@@ -143,6 +143,8 @@ def _within_one(difference: float) -> float:
 def _finding(blank: Change, estimate: Estimate, alpha: float) -> Finding:
     if estimate.cases < 2:
         return Finding.UNKNOWN
+    if blank.unit == "share" and estimate._replace(error=0.0).margin(alpha) >= 1:
+        return Finding.UNKNOWN  # with so few cases, even a fall from all to none would be within noise
     if abs(estimate.change) <= estimate.margin(alpha):
         return Finding.WITHIN_NOISE
     return Finding.BETTER if (estimate.change > 0) == (blank.unit == "share") else Finding.WORSE
