@@ -199,3 +199,17 @@ def test_a_wrapper_is_given_all_that_a_container_needs(attempt, write, vendor):
 def test_a_mistake_in_the_suite_is_refused_before_anything_runs(repo, options, message):
     with pytest.raises(OutlayError, match=message):
         load_suite(suite(**options))
+
+
+@pytest.mark.parametrize("workspace", [{}, {"repository": None, "folder": "repo"}], ids=["repository", "folder"])
+def test_hidden_files_that_the_agents_copy_would_hold_are_refused(repo, workspace):
+    with pytest.raises(OutlayError, match="hidden folder is in the agent's own copy"):
+        load_suite(suite(workspace=workspace | {"hidden": "repo/tests"}))
+
+
+def test_a_later_version_of_the_repositorys_tests_may_be_hidden(attempt, repo):
+    start = git(repo, "rev-parse", "HEAD")
+    commit(repo, {"tests/later.py": FILES["tests/check.py"]})
+    workspace = {"commit": start, "hidden": "repo/tests"}
+
+    assert attempt(suite(FIX, [sys.executable, "later.py"], workspace)).checked.passed

@@ -84,3 +84,29 @@ def test_the_starter_gives_a_cost_per_accepted_task_with_retries_included(cli, v
 
     assert (len(vendor.bills), Decimal(report["cost"]["total"])) == (4, 4 * ONE_CALL)
     assert "$0.006" in cli("summarize", "round", "--format", "text", cwd="tasks").stdout
+
+
+def test_an_attempt_whose_first_call_is_refused_at_the_cap_is_free(cli, repo, vendor, home):
+    content = json.loads((home / suite()).read_text())
+    waiting, called = (repr(str(home / name)) for name in ("waiting", "called"))
+    prompts = {
+        "first": f"while not os.path.exists({waiting}): time.sleep(0.01)\ncall(); write({called}, ''); {FIX}",
+        "refused": f"write({waiting}, '')\nwhile not os.path.exists({called}): time.sleep(0.01)\ncall(); {FIX}",
+    }
+    content["cases"] = [content["cases"][0] | {"id": name, "input": prompt} for name, prompt in prompts.items()]
+    (home / "suite.yaml").write_text(json.dumps(content))
+    (home / "elsewhere").mkdir()
+
+    capped = cli.json("run", "--out", "round", "--max-cost", "0.001", status=3)
+    resumed = cli.json("run", "--resume", "../round", "--max-cost", "1", cwd="elsewhere")
+
+    assert [Decimal(report["cost"]["total"]) for report in (capped, resumed)] == [ONE_CALL, 2 * ONE_CALL]
+
+
+def test_a_missing_program_is_found_before_another_spends(cli, repo, vendor, home):
+    content = json.loads((home / suite("call()")).read_text())
+    content["configurations"]["b"] = content["configurations"]["a"] | {"program": "no-such-agent"}
+    (home / "suite.yaml").write_text(json.dumps(content))
+
+    assert "there is no program no-such-agent" in cli.refusal("run")
+    assert vendor.bills == []

@@ -90,3 +90,19 @@ def test_a_pilot_runs_a_sample_only_when_there_is_no_history_of_this_model(suite
     assert stale.cost is None
     assert any("model of a has changed" in note for note in stale.notes)
     assert budget_suite(path, pilot=True).history_runs == 10
+
+
+def test_a_pilot_that_crashed_before_any_call_is_no_history(suite, vendor, monkeypatch):
+    path = suite(*(case(f"c{n}", calls=1) for n in range(10)), repeats=5)
+    (path.parent / "agent.py").write_text(
+        (path.parent / "agent.py")
+        .read_text()
+        .replace("def answer(task):", "def answer(task):\n    os.environ['NEEDED']")
+    )
+    assert budget_suite(path, pilot=True).cost is None
+    monkeypatch.setenv("NEEDED", "yes")
+
+    budget = budget_suite(path, pilot=True)
+
+    assert budget.cost.expected == Decimal("0.06")
+    assert not any("no whole record" in note for note in budget.notes)

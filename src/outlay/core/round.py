@@ -125,6 +125,8 @@ class Round:
     """What wrote it, such as `Outlay`, `runs file` or `Inspect`."""
     journalled: bool = False
     """Whether attempts were recorded before they started, so that a slot with no record spent nothing."""
+    sampled: bool = False
+    """Whether only a sample of the plan was meant to run, as in a pilot."""
     elapsed_seconds: float | None = None
     """The time waited, where the source knows it better than the attempts' own instants do."""
     holds: tuple[Hold, ...] = ()

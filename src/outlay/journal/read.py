@@ -120,6 +120,7 @@ def round_of(states: Sequence[State], cases: tuple[Case, ...], source: str) -> R
         source,
         origin="Outlay",
         journalled=len(states) == (frozen.shard[1] if frozen.shard else 1),  # a missing shard's spend is unknown
+        sampled=frozen.kind == "pilot",
         elapsed_seconds=round(max(state.elapsed_seconds for state in states), 3),
         holds=tuple(dict.fromkeys(remark for remark in remarks if isinstance(remark, Hold))),
         notes=tuple(dict.fromkeys(remark for remark in remarks if isinstance(remark, str))),

@@ -101,7 +101,7 @@ def project(history: Sequence[Round], plan: Plan) -> Budget:
             slots = [slot for row in rows for slot in row.slots] if name in plan.configurations else []
             whole = [slot.attempts for slot in slots if slot.stop_reason not in LOST]
             runs[name] += whole
-            lost += len(slots) - len(whole)
+            lost += sum(bool(slot.attempts) or not round.sampled for slot in slots) - len(whole)
     attempts = [attempt for each in runs.values() for run in each for attempt in run]
     bases = {attempt.spend.cost.basis for attempt in attempts if attempt.spend.cost.known}
     notes = [*_gaps(plan, runs, lost), *unpriced(attempts)]
@@ -109,6 +109,8 @@ def project(history: Sequence[Round], plan: Plan) -> Budget:
         notes.append("Recorded costs and list prices are never added; project one --configuration at a time.")
     judged = any(attempt.judge_spend != NO_SPEND for attempt in attempts)
     seconds = _seconds(history, plan, runs, notes)
+    if seconds and all(round.sampled for round in history):
+        notes.append("The pilot's start-up is scaled along with its runs, so the time errs long.")
     return Budget(
         cases=len(plan.cases),
         repeats=plan.repeats,

@@ -30,6 +30,7 @@ class Recorder:
     stop: tuple[str, str] | None = None
     """The first reason that the output must not be judged, and its message."""
     over: bool = False
+    refused: bool = False
     calls: dict[int, int] = field(default_factory=dict)
     """The journal's number for each of the meter's."""
 
@@ -37,7 +38,7 @@ class Recorder:
         if self.over:
             return "the run is over"
         if refusal := self.sitting.refusal(call.model):
-            self.stop = self.stop or (Stop.MAX_COST, refusal)
+            self.stop, self.refused = self.stop or (Stop.MAX_COST, refusal), True
             return refusal
         journal = self.sitting.journal
         self.calls[call.id] = number = journal.state.last_call + 1
@@ -86,7 +87,7 @@ async def attempt(sitting: Sitting, lane: Lane, graders: Graders, job: Job, case
     finally:
         recorder.over = True
     seconds = round(time.perf_counter() - clock, 6)
-    if not recorder.calls:
+    if not (recorder.calls or recorder.refused):  # or the agent's calls came to the meter, which has them all
         for reading in result.readings:
             journal.append(Reported(started.attempt, time.time(), _used(reading.usage), reading.unknown))
     if result.stop_reason == Stop.UNSTARTED:

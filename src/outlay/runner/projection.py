@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import replace
+from decimal import Decimal
 
 from msgspec import structs
 
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.money import plain
-from outlay.core.round import Spend
+from outlay.core.round import Outcome, Spend
 from outlay.core.words import choose_from, count
 from outlay.files.text import StrPath
 from outlay.release.budget import Budget, project
@@ -40,7 +41,9 @@ def budget_suite(
             )
         plan = replace(plan, configurations=(configuration,))
     history = recall(new.suite, new.plan)
-    known = {attempt.configuration for round in history.rounds for attempt in round.attempts if history.current}
+    attempts = [attempt for round in history.rounds for attempt in round.attempts] if history.current else []
+    # A run that crashed before its first call, as for want of a key, says nothing of the cost.
+    known = {each.configuration for each in attempts if each.spend.cost.known or each.outcome is not Outcome.UNJUDGED}
     lacking = [name for name in plan.configurations if name not in known]
     notes = history.notes
     if pilot and lacking:
@@ -51,7 +54,8 @@ def budget_suite(
         round = sit(new._replace(plan=structs.replace(new.plan, kind="pilot")), options)
         history = history._replace(rounds=[round, *(history.rounds if history.current else ())])
         cost = Spend.sum(spend for each in round.attempts for spend in (each.spend, each.judge_spend)).cost
-        spent = f"{'at least ' if cost.unknown else ''}${plain(cost.known)}"
+        amount = plain(Decimal(f"{cost.known:.3g}"))
+        spent = f"${amount}" if not cost.unknown else f"at least ${amount}" if cost.known else "an unknown amount"
         notes = [f"A pilot of {count(len(round.attempts), 'run')} cost {spent}, and is in {round.source}."]
     elif pilot:
         notes = ["No pilot was run, since this very version has history."]

@@ -17,7 +17,7 @@ from outlay.core.round import CUT_OFF, NO_SPEND, Round
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
 from outlay.journal.index import Index
-from outlay.journal.read import cases_of, folder_of, read_plan, round_of
+from outlay.journal.read import cases_of, folder_of, read_plan, round_of, suite_of
 from outlay.journal.records import FILES, JOURNAL, PLAN, Closed, Opened
 from outlay.journal.write import Journal
 from outlay.release.gate import judge
@@ -32,7 +32,7 @@ from outlay.runner.scheduler import Scheduler, drive
 from outlay.runner.sitting import Sitting
 from outlay.runner.sources import redirections
 from outlay.runner.station import Lane, LocalLane, Station, open_station
-from outlay.runner.suite import load_suite
+from outlay.runner.suite import Suite, load_suite
 
 LaneMaker = Callable[[Station], Lane]
 
@@ -51,7 +51,7 @@ class Options:
 
 
 def run(
-    suite: StrPath,
+    suite: StrPath | None = None,
     *,
     out: StrPath | None = None,
     resume: StrPath | None = None,
@@ -64,7 +64,8 @@ def run(
 ) -> GateReport:
     """Run every case of a suite and judge the round, whose folder is the report's `round.source`.
 
-    `resume` finishes an earlier round. `max_cost` caps the round's list price in US dollars, and a resumed round keeps
+    The suite is `suite.yaml` unless named, or else that of the earlier round which `resume` finishes.
+    `max_cost` caps the round's list price in US dollars, and a resumed round keeps
     its last cap. `explain` gives the cause of an earlier failure of this same version. `shard` is (which, of how many),
     from 1. `ray` is a cluster's address, or `local`. Ctrl-C ends the agents and returns the round as it stands.
     """
@@ -77,13 +78,14 @@ def run(
     explanation = (explain or "").strip().encode(errors="replace").decode()
     options = Options(parse_cap(max_cost), fail_fast, explanation, ray, watch)
     if resume is None:
-        new = draft(load_suite(suite), out)
+        new = draft(load_suite(suite or "suite.yaml"), out)
         check_vacant(new.folder)
         plan = replace(new.plan, shard=shard, explanation=new.redactor.text(explanation))
         plan = replace(plan, earlier=earlier_troubles(new.suite, plan))
     else:
-        new = draft(load_suite(suite), folder_of(Path(resume)))
-        plan = read_plan(new.folder)
+        folder = folder_of(Path(resume))
+        plan = read_plan(folder)
+        new = draft(load_suite(suite or suite_of(folder, plan)), folder)
         check_resumable(plan, new.plan, new.folder)
         if shard and shard != plan.shard:
             raise OutlayError(f"this is not shard {shard[0]}/{shard[1]}", "leave out --shard", new.folder)
@@ -134,7 +136,18 @@ def discard_if_idle(journal: Journal) -> None:
             journal.folder.rmdir()
 
 
+def _check_programs(suite: Suite) -> None:
+    """A coding agent's attempt is dear, so a program that is missing must show before the others begin theirs."""
+    for each in suite.configurations.values():
+        if each.coding:
+            from outlay.runner.coding.agent import check_installed
+
+            check_installed(each, {**os.environ, **each.env})
+
+
 def _executor(new: Draft, ray: str | None) -> AbstractContextManager[LaneMaker]:
+    if ray in (None, "local"):
+        _check_programs(new.suite)
     if ray is None:
         return nullcontext(lambda station: LocalLane(station, new.suite.configurations))
     from outlay.runner.cluster import connect

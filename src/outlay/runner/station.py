@@ -105,6 +105,10 @@ class LocalLane:
         except OSError as error:
             place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
             return Result(None, Stop.UNSTARTED, f"{place}{error.strerror or error}")
+        except UnicodeEncodeError:
+            return Result(
+                None, Stop.UNSTARTED, "a name or a variable is not in the locale's encoding; set PYTHONUTF8=1"
+            )
         except OutlayError as error:
             return Result(None, Stop.UNSTARTED, str(error))
         finally:

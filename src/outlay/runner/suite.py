@@ -76,7 +76,7 @@ def load_suite(path: StrPath, *, cases: StrPath | None = None, repeats: int | No
         raise given["max_attempts"].error("the suite has both `repeats` and `max_attempts`", remedy)
 
     cases_path = Path(cases) if cases is not None else _cases_path(given["cases"], file)
-    found = load_cases(cases_path) if cases_path else parse_cases(given["cases"].items("cases"), file)
+    found = load_cases(cases_path, "utf-8") if cases_path else parse_cases(given["cases"].items("cases"), file)
     check_cases(found, "judge" in given, cases_path or file)
     folder = file.parent.resolve()
     reader = _Reader(folder, given, found)
@@ -136,6 +136,8 @@ class _Reader:
 
     def configuration(self, name: str, node: Node) -> Configuration:
         what = f"the configuration {quoted(name)}"
+        if "\0" in name:
+            raise node.error(f"the name of {what} holds a null character", "remove it")
         given = _given(node, what, None if "agent" in node.mapping(what) else _CONFIGURATION_KEYS)
         if sum(kind in given for kind in KINDS) != 1:
             raise node.error(f"{what} must have one of `command`, `python` and `agent`", "say how to run the agent")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -15,7 +16,7 @@ from outlay.core.errors import OutlayError
 from outlay.core.round import FieldScore
 from outlay.core.words import some
 from outlay.journal.records import Stop
-from outlay.runner.agent import Job, Result, Setting
+from outlay.runner.agent import Configuration, Job, Result, Setting
 from outlay.runner.coding.copies import Changes, add_hidden, carry_over, make_copy
 from outlay.runner.coding.git import outside_any_repository
 from outlay.runner.coding.programs import PROGRAMS, Order, why_unmetered
@@ -27,8 +28,22 @@ __all__ = ["prepare", "run"]
 
 T = TypeVar("T")
 
+_WHICH_RUN = ("OUTLAY_CONFIGURATION", "OUTLAY_CASE", "OUTLAY_RUN", "OUTLAY_ATTEMPT")
 _NO_SUCH_COMMAND = 127
 """A shell's status for a command that it cannot find, which says nothing of the agent's work."""
+
+
+def check_installed(configuration: Configuration, environment: Mapping[str, str]) -> None:
+    """Only a bare name is looked for, since a path may be made by the workspace's `setup`."""
+    settings = msgspec.convert(configuration.coding, Settings)
+    name = settings.program[0]
+    if not os.path.dirname(name) and not shutil.which(name, path=environment.get("PATH")):
+        raise _no_program(name, settings.agent)
+
+
+def _no_program(name: str, agent: str) -> OutlayError:
+    remedy = f"correct `program`, or run `npm install -g {PROGRAMS[agent].package}`"
+    return OutlayError(f"there is no program {name}", remedy)
 
 
 async def run(job: Job, setting: Setting) -> Result:
@@ -59,8 +74,7 @@ class _Attempt:
         try:
             done = await self.setting.processes.run(command, self.copy, environment, self.job.timeout_seconds, prompt)
         except FileNotFoundError:
-            remedy = f"correct `program`, or run `npm install -g {PROGRAMS[self.settings.agent].package}`"
-            raise OutlayError(f"there is no program {command[0]}", remedy) from None
+            raise _no_program(command[0], self.settings.agent) from None
         result = Result(files={"stdout.txt": done.stdout, "stderr.txt": done.stderr})
         if done.status is None:
             result = replace(result, stop_reason=Stop.TIMEOUT, error=self._too_long())
@@ -86,7 +100,7 @@ class _Attempt:
         urls = {} if obstacle or settings.spend == "logs" else setting.address.environment()
         order = Order(model, settings.allow, self.given / "home", urls, setting.environment)
         launch = PROGRAMS[settings.agent].launch(order)
-        which_run = {name: value for name, value in setting.overlay.items() if name in ("OUTLAY_CASE", "OUTLAY_RUN")}
+        which_run = {name: value for name, value in setting.overlay.items() if name in _WHICH_RUN}
         variables = which_run | urls | launch.variables | {"TMPDIR": str(self.given / "tmp")}
         env_file = self.given / "variables.env"
         listing = "".join(f"{name}={value}\n" for name, value in variables.items() if "\n" not in value)

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -109,12 +109,20 @@ def _workspace(node: Node, folder: Path, cases: Sequence[Case]) -> Workspace:
         protect = _paths(given, "protect") + _paths(_task_fields(case), "protect")
         tasks[case.id] = Task(starts[revision], _paths(own, "edit"), protect)
     setup, hidden = given.get("setup", Node("")), given.get("hidden")
+    hidden_tree = _tree(hidden, _folder(hidden, folder)) if hidden else ""
+    if (
+        hidden
+        and (checks := _folder(hidden, folder)).is_relative_to(files)
+        and (not is_repository or _is_committed(files, checks, hidden_tree, starts.values()))
+    ):
+        remedy = "move it out of the workspace, or list it under `protect` if the agent may read it"
+        raise hidden.error("the hidden folder is in the agent's own copy", remedy)
     return Workspace(
         source.string("the workspace"),
         is_repository,
         setup.strings("setup") if isinstance(setup.value, list) else setup.string("setup"),
         hidden.string("hidden") if hidden else "",
-        _tree(hidden, _folder(hidden, folder)) if hidden else "",
+        hidden_tree,
         tasks,
     )
 
@@ -172,6 +180,13 @@ def _check_repository(node: Node, path: Path) -> None:
         raise node.error(error.problems[0].cause, error.problems[0].remedy or "for plain files use `folder`") from None
     if below_top:
         raise node.error(f"{quoted(node.plain())} is inside a repository", "name its top folder, or use `folder`")
+
+
+def _is_committed(repository: Path, files: Path, tree: str, commits: Collection[str]) -> bool:
+    """Whether a commit has this folder just as it is. An older version of it gives nothing away."""
+    place = "/".join(files.relative_to(repository).parts)
+    asked = os.fsencode("".join(f"{commit}:{place}\n" for commit in commits))
+    return tree.encode() in Git(repository)("cat-file", "--batch-check", stdin=asked, as_user=True).split()
 
 
 def _commit(node: Node, repository: Path, revision: str) -> str:
