@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from outlay.release.gate import gate as gate
     from outlay.release.load import load_round as load_round
     from outlay.release.report import GateReport as GateReport
+    from outlay.render.formats import format_report as format_report
     from outlay.runner.budget import budget as budget
     from outlay.runner.rescore import rescore as rescore
     from outlay.runner.run import run as run
@@ -80,6 +81,7 @@ _PUBLIC = {
     "release.gate": ["gate"],
     "release.load": ["load_round"],
     "release.report": ["GateReport"],
+    "render.formats": ["format_report"],
     "runner.budget": ["budget"],
     "runner.rescore": ["rescore"],
     "runner.run": ["run"],

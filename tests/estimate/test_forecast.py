@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outlay.cli.output import render
+from outlay import format_report
 from outlay.estimate.backtest import backtest
 from outlay.estimate.forecast import forecast
 from outlay.estimate.history import history
@@ -161,10 +161,9 @@ def test_no_values_in_a_history_make_a_report_fail(records, odd):
     plain = [record | {"spec_level": 2, "n_tasks": 10**number} for number, record in enumerate(records)]
     write_history(*plain, *(corrected("odd", 2, 7) | {key: odd} for key in ODD_KEYS))
 
-    reports = {"forecast": forecast(2, n_tasks=10**400), "history": history(), "velocity": velocity(99)}
-    for view, report in (reports | {"backtest": backtest()}).items():
+    for report in (forecast(2, n_tasks=10**400), history(), velocity(99), backtest()):
         assert json.dumps(report.to_json(), allow_nan=False)
-        assert render(report, view, "text")
+        assert format_report(report, "text")
 
 
 def test_a_history_that_cannot_be_read_gives_a_warning_with_the_originals_prefix(cli):

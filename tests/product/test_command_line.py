@@ -96,3 +96,46 @@ def test_a_report_in_a_file_still_shows_its_verdict_and_a_suite_points_to_its_ro
 
     assert said.endswith("RELEASED: 2 of 2 cases passed; the report is in round.json\n")
     assert cli.refusal("gate", "mine/suite.yaml").endswith("its latest round is first\n")
+
+
+def test_a_report_never_replaces_its_own_input(cli, write):
+    path = write("runs.json", '[{"case": "a", "run": 1, "passed": true}]')
+
+    assert "would replace its own input" in cli.refusal("gate", path, "-o", "./runs.json")
+    assert path.read_text().startswith("[{")
+
+
+def test_an_extension_that_the_command_cannot_write_is_refused(cli, write):
+    path = write("runs.csv", RUNS)
+
+    assert "does not write csv files; its formats are text, json" in cli.refusal("gate", path, "-o", "report.csv")
+    assert cli("gate", path, "-o", "report.csv", "--format", "text", status=3)
+    assert cli("gate", path, "-o", "report.log", status=3)
+
+
+def test_a_flag_is_never_taken_for_a_longer_one_and_a_late_command_is_named(cli):
+    assert "unrecognized arguments: --configuration" in cli.refusal("summarize", "round", "--configuration", "a")
+    assert "`doctor` must come before the flags" in cli.refusal("--json", "doctor")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-", ">&-"])
+def test_a_stream_that_cannot_be_written_leaves_the_exit_status_alone(cli, redirection):
+    cli("init", "agent")
+
+    def status(*args):
+        return subprocess.run(
+            ["sh", "-c", f'"$@" {redirection}', "-", *cli.argv(*args)], capture_output=True
+        ).returncode
+
+    assert (status("run"), status("gate", "absent.csv")) == (0, 2)
+
+
+def test_the_api_gives_each_format_as_the_command_does(cli, write):
+    path = write("runs.csv", RUNS)
+    report = outlay.gate(path)
+
+    for format in ("text", "json", "markdown", "junit", "html"):
+        assert outlay.format_report(report, format) == cli("gate", path, "--format", format, status=3).stdout
+    with pytest.raises(outlay.OutlayError, match="no format 'csv'"):
+        outlay.format_report(report, "csv")

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.coding.suites import commit, git
+
 PAGE = Path(__file__).parents[2] / "docs" / "ci.md"
 SUITE = """
 cases: [{id: a, input: 1, goal_state: {ok: {mode: equals, value: true}}}]
@@ -31,10 +33,13 @@ def test_rerunning_a_failed_job_does_not_turn_it_green(write, home):
     kept = steps["Keep this round, whatever its verdict"]["with"]["path"]
     checkout = home / "checkout"
 
-    def job(attempt):
+    def job(attempt, trailer="Other: text"):
         shutil.rmtree(checkout, ignore_errors=True)
         write("checkout/suite.yaml", SUITE)
         write("checkout/agent.py", AGENT)
+        base = commit(checkout, {})
+        head = git(checkout, "commit-tree", "HEAD^{tree}", "-p", base, "-m", "Change", "-m", trailer)
+        git(checkout, "reset", git(checkout, "commit-tree", "HEAD^{tree}", "-p", base, "-p", head, "-m", "Merge"))
         if attempt > 1:
             shutil.copytree(home / "cache", checkout / kept)
         variables = write(f"temp-{attempt}/variables", "")
@@ -59,9 +64,11 @@ def test_rerunning_a_failed_job_does_not_turn_it_green(write, home):
     assert job(1) == [1, 0]
     bad_day.unlink()
     assert job(2) == [1, 0]
+    assert job(3, "Outlay-Explain: --the vendor's $(outage)") == [0, 0]
+    assert "the vendor's $(outage)" in (home / "temp-3/reports/round/plan.json").read_text()
 
     reports = home / "temp-2" / "reports"
     comment = (reports / "round.md").read_text(encoding="utf-8")
-    assert "FAILED: 1 of 1 case passed all 2 runs" in comment
+    assert "FAILED: 1 of 1 case passed all 2 runs, but the round is held" in comment
     assert "earlier round" in comment
     assert 'failures="1"' in (reports / "round.xml").read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from outlay.cli.output import render
+from outlay import format_report
 from outlay.estimate.history import history
 from outlay.release.accounts import summarize_round
 from outlay.release.compare import compare
@@ -80,7 +80,7 @@ def html(request):
         "history": lambda: given("cycles"),
         "usage": lambda: given("logs"),
     }
-    return lambda view: render(reports[view](), view, "html")
+    return lambda view: format_report(reports[view](), "html")
 
 
 def luminance(colour):
@@ -169,9 +169,7 @@ def test_cycles_are_drawn_against_their_ranges_with_the_burndown(show, chart, ht
 
 
 def test_a_project_with_no_cycles_says_how_to_capture_one(show, home):
-    expect(show(render(history(project_root=home), "history", "html")).locator("main")).to_contain_text(
-        "outlay capture"
-    )
+    expect(show(format_report(history(project_root=home), "html")).locator("main")).to_contain_text("outlay capture")
 
 
 def test_usage_is_drawn_over_time_with_what_caching_saved_and_what_is_unpriced(show, chart, html):
@@ -186,4 +184,4 @@ def test_usage_is_drawn_over_time_with_what_caching_saved_and_what_is_unpriced(s
 
 
 def test_with_no_logs_the_page_says_where_it_looked(show):
-    expect(show(render(usage(timelines=True), "usage", "html")).locator("main")).to_contain_text(".claude")
+    expect(show(format_report(usage(timelines=True), "html")).locator("main")).to_contain_text(".claude")

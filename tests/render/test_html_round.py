@@ -163,7 +163,7 @@ def test_every_retry_is_shown(show, judged):
     tries = Attempt("v1", "a", 1, FAILED, output="first"), Attempt("v1", "a", 1, PASSED, number=2, output="second")
     page = show(html_of(judged(*tries, max_attempts=2)))
 
-    expect(page.locator("h1")).to_contain_text("No release verdict")
+    expect(page.locator("h1")).to_contain_text("Accepted: 1 of 1 task, with retries")
     expect(page.locator("#inspection li")).to_have_text(["first", "second"])
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from outlay import results
-from outlay.cli.output import render
+from outlay import format_report, results
 from outlay.core.errors import OutlayError
 from outlay.release.compare import compare
 from outlay.release.gate import gate
@@ -87,9 +86,9 @@ def check(damaged, whole):
             assert planned == sum(outcomes) and min(outcomes) >= 0
             assert judgement.verdict != "released" or judgement.runs.passed == planned
         for format in ("text", "junit", "html"):
-            render(report, "gate", format)
+            format_report(report, format)
         comparison = compare(whole, damaged)
-        render(comparison, "compare", "html")
+        format_report(comparison, "html")
         json.dumps([report.to_json(), comparison.to_json()], allow_nan=False)
 
 
@@ -138,4 +137,4 @@ def test_an_output_of_any_depth_is_shown_or_refused(write):
     for depth in range(880, 1000, 3):
         path = write("runs.jsonl", f'{{"case": "a", "run": 1, "passed": true, "output": {"[" * depth}{"]" * depth}}}')
         with suppress(OutlayError):
-            assert "Incomplete" in render(gate(path), "gate", "html")
+            assert "Incomplete" in format_report(gate(path), "html")

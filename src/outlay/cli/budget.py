@@ -14,7 +14,13 @@ from outlay.cli.rounds import add_plan_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="ROUND|SUITE", help="whatever `outlay gate` reads, or a suite's YAML file")
+    parser.add_argument(
+        "source",
+        metavar="ROUND|SUITE",
+        nargs="?",
+        default="suite.yaml",
+        help="whatever `outlay gate` reads, or a suite's file (default: suite.yaml)",
+    )
     add_plan_flags(parser, "the next round's")
     parser.add_argument("--configuration", metavar="NAME", help="project only this configuration")
     parser.add_argument(
@@ -41,5 +47,5 @@ def run(args: argparse.Namespace) -> int:
             report = project(pilot=True, watch=watch)
     else:
         report = project()
-    emit(args, report, "budget")
+    emit(args, report)
     return 0

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
         aside = set_aside("cycles", **scope_of(args))
         show_warnings(aside.warnings)
-        emit(args, aside, "aside")
+        emit(args, aside)
         return 0
     from outlay.estimate.capture import capture
 
@@ -41,5 +41,5 @@ def run(args: argparse.Namespace) -> int:
     if report.record is None and chosen_format(args) == "json":
         write(args.output, '{"skipped": true}\n')  # on one line, as the original prints it
     else:
-        emit(args, report, "capture")
+        emit(args, report)
     return 0

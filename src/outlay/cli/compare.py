@@ -40,5 +40,5 @@ def run(args: argparse.Namespace) -> int:
         repeats=args.repeats,
         encoding=args.encoding,
     )
-    emit(args, report, "compare")
+    emit(args, report)
     return report.exit_status if args.fail_on_regression else 0

@@ -20,5 +20,5 @@ def run(args: argparse.Namespace) -> int:
 
     with scan_progress() as progress:
         report = doctor(progress=progress)
-    emit(args, report, "doctor")
+    emit(args, report)
     return 0

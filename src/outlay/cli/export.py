@@ -23,5 +23,5 @@ def run(args: argparse.Namespace) -> int:
 
     with scan_progress() as progress:
         report = export(args.output, label=args.label, **filters(args), progress=progress)
-    write(None, render(report, "export", "json" if args.json else "text"))
+    write(None, render(report, "json" if args.json else "text"))
     return 0

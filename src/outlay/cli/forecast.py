@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
 
         trials = backtest(project_root=args.project_root)
         show_warnings(trials.warnings)
-        emit(args, trials, "backtest")
+        emit(args, trials)
     elif args.backlog is not None:
         if args.n_tasks is not None:
             raise OutlayError("--n-tasks is for one spec", "give the backlog a column n_tasks")
@@ -43,11 +43,11 @@ def run(args: argparse.Namespace) -> int:
             args.backlog, spec_level=args.spec_level, encoding=args.encoding, project_root=args.project_root
         )
         show_warnings(backlog.warnings)
-        emit(args, backlog, "backlog")
+        emit(args, backlog)
     else:
         from outlay.estimate.forecast import forecast
 
         report = forecast(args.spec_level, n_tasks=args.n_tasks, project_root=args.project_root)
         show_warnings(report.warnings)
-        emit(args, report, "forecast")
+        emit(args, report)
     return 0

@@ -27,5 +27,5 @@ def run(args: argparse.Namespace) -> int:
         raise OutlayError("a list of records has no place for a burndown", remedy)
     report = history(backlog=args.backlog, encoding=args.encoding, project_root=args.project_root)
     show_warnings(report.warnings)
-    emit(args, report, "history")
+    emit(args, report)
     return 0

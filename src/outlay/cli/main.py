@@ -36,6 +36,9 @@ BAD_INPUT, BUG, INTERRUPTED, CLOSED_PIPE = 2, 70, 130, 141
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(100_000)  # commands build many records and few cycles, so frequent collections only cost time
     atexit.register(gc.freeze)  # and so does taking every module apart, one object at a time, on the way out
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed, as by `>&-`
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         status = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
@@ -46,10 +49,11 @@ def main(argv: list[str] | None = None) -> int:
     except Exception as error:
         return _report(error)
     finally:
-        try:
-            sys.stdout.flush()
-        except OSError:  # what cannot be written would fail once more at exit, and change the status
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # what cannot be written would fail once more at exit, and change the status
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     return status
 
 
@@ -81,7 +85,15 @@ def _dispatch(words: list[str]) -> int:
         raise OutlayError(f"no command {quoted(command)}", choose_from(command, COMMANDS))
     from outlay.cli.parser import parser_for
 
-    args = parser_for(command).parse_args(words[:at] + words[at + 1 :])
+    parser = parser_for(command)
+    args, extra = parser.parse_known_args(words[:at] + words[at + 1 :])
+    if extra:
+        late = f", and `{extra[0]}` must come before the flags" if extra[0] in COMMANDS and command == "usage" else ""
+        parser.error(f"unrecognized arguments: {' '.join(extra)}{late}")
+    if hasattr(args, "formats"):
+        from outlay.cli.output import check_output
+
+        check_output(args)  # before a round is paid for
     return int(args.run(args))
 
 
@@ -115,6 +127,9 @@ def _report(error: Exception) -> int:
     if isinstance(error, OSError):
         remedy = "check the path" if isinstance(error, FileNotFoundError | IsADirectoryError) else ""
         say(f"error: {Problem((error.strerror or str(error)).lower(), remedy, error.filename)}")
+        return BAD_INPUT
+    if isinstance(error, MemoryError):
+        say("error: there is not enough memory for this input; split it, or allow more")
         return BAD_INPUT
     if isinstance(error, ModuleNotFoundError) and not str(error.name).startswith("outlay"):
         say(f"error: this command needs the package {error.name}; install Outlay with its dependencies")

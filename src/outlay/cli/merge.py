@@ -19,5 +19,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.spending.merge import merge
 
-    emit(args, merge(args.files), "merge")
+    emit(args, merge(args.files))
     return 0

@@ -3,15 +3,16 @@
 import argparse
 import os
 import sys
-from importlib import import_module
-from typing import Any, Protocol
+from contextlib import suppress
 
+from outlay.core.errors import OutlayError
 from outlay.render.document import Document
+from outlay.render.formats import FORMATS, Report, document_of, format_report
 from outlay.render.terminal import inert, to_text
 
-
-class Report(Protocol):
-    def to_json(self) -> Any: ...
+_EXTENSIONS = {"md": "markdown", "xml": "junit", "txt": "text", "htm": "html"}
+_MISLEADING = (*FORMATS, "jsonl", "parquet", "pdf", "png", "svg", "tsv", "xls", "xlsx", "yaml", "yml")
+"""A file named so would be expected to hold that format."""
 
 
 def add_output_flags(parser: argparse.ArgumentParser, *formats: str) -> None:
@@ -25,39 +26,36 @@ def add_output_flags(parser: argparse.ArgumentParser, *formats: str) -> None:
     parser.set_defaults(formats=formats)
 
 
+def check_output(args: argparse.Namespace) -> None:
+    """Refuse an `-o` that promises another format, or that names one of the command's own inputs."""
+    implied = _implied_format(args)
+    if not args.format and implied in _MISLEADING and implied not in args.formats:
+        remedy = f"its formats are {', '.join(args.formats)}"
+        raise OutlayError(f"this command does not write {implied} files", remedy, args.output)
+    if args.output and os.path.isfile(args.output):
+        others = [value for name, value in vars(args).items() if name not in ("output", "format")]
+        for word in (word for value in others for word in (value if isinstance(value, list) else [value])):
+            if isinstance(word, str) and os.path.isfile(word) and os.path.samefile(word, args.output):
+                raise OutlayError("the report would replace its own input", "give -o another name", args.output)
+
+
 def chosen_format(args: argparse.Namespace) -> str:
-    extension = os.path.splitext(args.output or "")[1][1:].lower()
-    implied = {"md": "markdown", "xml": "junit", "txt": "text", "htm": "html"}.get(extension, extension)
+    implied = _implied_format(args)
     return str(args.format or (implied if implied in args.formats else args.formats[0]))
 
 
-def emit(args: argparse.Namespace, report: Report, view: str) -> None:
-    """Write `report` as the flags ask. `view` names its module in `render.documents` and `render.html`."""
-    format = chosen_format(args)
-    write(args.output, render(report, view, format, terminal=not args.output and sys.stdout.isatty()))
+def _implied_format(args: argparse.Namespace) -> str:
+    extension: str = os.path.splitext(args.output or "")[1][1:].lower()
+    return _EXTENSIONS.get(extension, extension)
 
 
-def render(report: Any, view: str, format: str, terminal: bool = False) -> str:
-    if format == "json":
-        import json
+def emit(args: argparse.Namespace, report: Report) -> None:
+    """Write `report` as the flags ask."""
+    write(args.output, render(report, chosen_format(args), terminal=not args.output and sys.stdout.isatty()))
 
-        return json.dumps(report.to_json(), indent=2, ensure_ascii=False) + "\n"
-    if format == "html":
-        return str(import_module(f"outlay.render.html.{view}").page(report))
-    if format == "junit":
-        from outlay.render.junit import to_junit
 
-        return to_junit(report)
-    if format == "csv":
-        from outlay.files.spreadsheet import to_csv
-
-        return to_csv(report.to_rows())
-    document = import_module(f"outlay.render.documents.{view}").document(report)
-    if format == "markdown":
-        from outlay.render.markdown import to_markdown
-
-        return to_markdown(document)
-    return as_text(document, terminal)
+def render(report: Report, format: str, terminal: bool = False) -> str:
+    return as_text(document_of(report), terminal) if format == "text" else format_report(report, format)
 
 
 def as_text(document: Document, terminal: bool) -> str:
@@ -83,8 +81,9 @@ def write(path: str | None, text: str) -> None:
 
 
 def say(line: str) -> None:
-    """One line of progress, warning or error, on stderr."""
-    print(inert(line), file=sys.stderr, flush=True)
+    """One line of progress, warning or error, on stderr. That nobody is reading it must not change the outcome."""
+    with suppress(OSError):
+        print(inert(line), file=sys.stderr, flush=True)
 
 
 def warn(text: object) -> None:

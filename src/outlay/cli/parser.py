@@ -9,7 +9,9 @@ from outlay.core.errors import OutlayError
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None = None) -> None:
-        super().__init__(prog, description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+        # No abbreviations, or `--configuration` would pass for `--configurations`, which means something else.
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, description=description, formatter_class=layout, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise OutlayError(message, f"see `{self.prog} --help`")

@@ -29,9 +29,9 @@ def run(args: argparse.Namespace) -> int:
     if args.update is not None:
         from outlay.pricing.update import FEED_URL, update_prices
 
-        emit(args, update_prices(args.update or FEED_URL), "price_update")
+        emit(args, update_prices(args.update or FEED_URL))
         return 0
     from outlay.pricing.quote import prices
 
-    emit(args, prices(args.model, on=args.on, provider=args.provider), "prices")
+    emit(args, prices(args.model, on=args.on, provider=args.provider))
     return 0

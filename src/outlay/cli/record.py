@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         aside = set_aside("attempts", **scope_of(args))
         for warning in aside.warnings:
             warn(warning)
-        emit(args, aside, "aside")
+        emit(args, aside)
         return 0
     if missing:
         raise OutlayError(f"the following arguments are required: {', '.join(missing)}", "see `outlay record --help`")
@@ -71,5 +71,5 @@ def run(args: argparse.Namespace) -> int:
     )
     for warning in report.warnings:
         warn(warning)
-    emit(args, report, "record")
+    emit(args, report)
     return 0

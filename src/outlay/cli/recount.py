@@ -23,5 +23,5 @@ def run(args: argparse.Namespace) -> int:
     report = recount(dry_run=args.dry_run, project_root=args.project_root)
     for warning in report.warnings:
         warn(warning)
-    emit(args, report, "recount")
+    emit(args, report)
     return 0

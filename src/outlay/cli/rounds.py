@@ -29,7 +29,7 @@ def fraction(text: str) -> float:
 
 def emit_verdict(args: argparse.Namespace, report: "GateReport") -> None:
     """Write the report. If that goes to a file, the verdict is still seen in the terminal or the CI log."""
-    emit(args, report, "gate")
+    emit(args, report)
     if args.output:
         from outlay.render.documents.gate import headline, headline_of_all
 

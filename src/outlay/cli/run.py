@@ -4,7 +4,7 @@ spend are saved as they happen, so an interrupted round can be resumed.
 
 examples:
   outlay run suite.yaml --max-cost 2
-  outlay run suite.yaml --resume .outlay/rounds/20260916-093000-4f2a1c
+  outlay run --resume .outlay/rounds/20260916-093000-4f2a1c
 """
 
 import argparse
@@ -19,7 +19,7 @@ from outlay.core.errors import OutlayError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("suite", metavar="SUITE", nargs="?", default="suite.yaml", help="the suite's file (default: suite.yaml)")
+    add("suite", metavar="SUITE", nargs="?", help="the suite's file (default: suite.yaml, or the resumed round's)")
     add("--out", metavar="DIR", help="the round's folder (default: a new one under .outlay/rounds beside the suite)")
     add("--resume", metavar="DIR", help="finish this round, under its last cap: run what never started or was cut off")
     add("--max-cost", metavar="USD", help="stop new model calls once the round has cost this much, at list price")

@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     summary = _of_files(args) if args.round is None else _of_round(args)
-    emit(args, summary, "summary")
+    emit(args, summary)
     if chosen_format(args) == "json" or args.output:
         for warning in summary.warnings:
             warn(warning)

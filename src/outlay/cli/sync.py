@@ -20,5 +20,5 @@ def run(args: argparse.Namespace) -> int:
 
     with scan_progress() as progress:
         report = sync(progress=progress)
-    emit(args, report, "sync")
+    emit(args, report)
     return 0

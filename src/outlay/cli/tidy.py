@@ -26,5 +26,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     tidied = tidy(args.file, args.output, encoding=args.encoding, sheet=args.sheet, decimal=args.decimal)
-    write(None, render(tidied, "tidy", args.format, terminal=sys.stdout.isatty()))
+    write(None, render(tidied, args.format, terminal=sys.stdout.isatty()))
     return 0

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
         write(args.output, msgspec.json.format(msgspec.json.encode(report.to_json())).decode() + "\n")
     else:
-        emit(args, report, "usage")
+        emit(args, report)
     if format == "csv":  # the other formats have room to say it themselves
         for caveat in report.caveats:
             warn(caveat)

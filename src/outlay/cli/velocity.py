@@ -21,5 +21,5 @@ def run(args: argparse.Namespace) -> int:
 
     report = velocity(args.window, project_root=args.project_root)
     show_warnings(report.warnings)
-    emit(args, report, "velocity")
+    emit(args, report)
     return 0

@@ -8,7 +8,8 @@ from outlay.render.figures import cost, duration
 def document(report: Capture) -> Document:
     record, cycle = report.record, report.cycle
     if not (record and cycle):
-        return [Span("Nothing was captured.")]
+        why = ": no request is new since the last capture, or .aria/config.json turns capturing off"
+        return [Span(f"Nothing was captured{'' if report.warnings else why}.")]
     source = f"{count(record['n_turns'], 'request')} in {count(record['n_sessions'], 'session')}"
     rows = [
         ("Level", level(cycle.spec_level)),

@@ -41,14 +41,15 @@ def document(report: GateReport) -> Document:
 def headline(judgement: Judgement) -> str:
     cases = judgement.cases
     if judgement.verdict is None:
-        return "NO RELEASE VERDICT: the plan retries until accepted"
+        return f"ACCEPTED: {judgement.runs.passed:,} of {count(judgement.runs.planned, 'task')}, with retries"
     runs = f" all {judgement.repeats:,} runs" if judgement.repeats > 1 else ""
-    return f"{judgement.verdict.upper()}: {cases.passed:,} of {count(cases.planned, 'case')} passed{runs}"
+    held = ", but the round is held" if cases.passed == cases.planned and judgement.verdict != Verdict.RELEASED else ""
+    return f"{judgement.verdict.upper()}: {cases.passed:,} of {count(cases.planned, 'case')} passed{runs}{held}"
 
 
 def headline_of_all(report: GateReport) -> str:
     if report.verdict is None:
-        return headline(report.configurations[0])
+        return "NO RELEASE VERDICT: the plan retries until accepted"
     released = sum(each.verdict is Verdict.RELEASED for each in report.configurations)
     return f"{report.verdict.upper()}: {released} of {len(report.configurations)} configurations may be released"
 
@@ -65,6 +66,10 @@ def overview(report: GateReport) -> Table:
         ]
         for each in report.configurations
     ]
+    if report.verdict is None:
+        return Table(
+            ["Configuration", "Accepted", "Cost", "Per accepted"], [[r[0], r[2], *r[4:]] for r in rows], "lrrr"
+        )
     return Table(["Configuration", "Verdict", "Cases", "pass^1", "Cost", "A pass"], rows, "llrrrr")
 
 
@@ -83,6 +88,10 @@ def limits(report: GateReport) -> list[str]:
         lines.append(
             f"A case with {count(round.plan.repeats, 'clean run')} may still fail up to "
             f"{figures.percent(report.failure_rate_bound)} of the time (95% confidence), and says nothing of new cases."
+        )
+    else:
+        lines.append(
+            "Retries give no release verdict. `outlay summarize ROUND` has the cost per accepted task in full."
         )
     if bases := sorted({each.cost.basis for each in report.configurations if each.cost.known}):
         book = f" Rates: {round.price_book}." if round.price_book else ""
