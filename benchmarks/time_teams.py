@@ -48,7 +48,9 @@ def measure(bench: Bench) -> Iterator[Row]:
         raise RuntimeError("the merge lost or added requests")
     again = once.command(OUTLAY, "merge", files[0]), once.call(partial(outlay.merge, files[0]))
     yield Row("Merge one of them again", size, *again)
-    for by in ("day", "source", "month,project", "day,model"):
+    for by in ("day", "source", "month,project", "day,model", "session"):
         command = bench.command(OUTLAY, "--by", by, "--json")
         yield Row(f"Report by {by}", size, command, bench.call(partial(outlay.usage, by)))
+    page = bench.call(lambda: outlay.format_report(outlay.usage(timelines=True), "html"))
+    yield Row("Report as HTML", size, bench.command(OUTLAY, "--format", "html"), page)
     yield Row("Export as Parquet", size, once.command(OUTLAY, "export", "-o", "team.parquet"))
