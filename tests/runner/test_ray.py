@@ -142,6 +142,13 @@ def test_local_starts_a_cluster_of_its_own(cli, suite, vendor, home):
     assert report["cost"]["total"] == "0.0024"
 
 
+def test_one_process_may_start_several_local_clusters_in_turn(suite):
+    script = "import sys, outlay\nfor _ in range(2): print(outlay.run(sys.argv[1], ray='local').verdict)"
+    done = subprocess.run([sys.executable, "-c", script, suite(case("a"))], capture_output=True, text=True)
+
+    assert done.stdout.split() == ["released"] * 2, done.stderr
+
+
 def test_a_lost_node_leaves_its_run_unjudged_with_its_spend_and_open_to_resume(cli, suite, vendor, nodes, write):
     """This is last, since it takes a node from the cluster."""
     stick = write("stick", "")

@@ -1,13 +1,16 @@
 """Lanes on a Ray cluster. The scheduler, the journal and the grading stay on the driver."""
 
 import asyncio
+import atexit
 import logging
 import os
+import shutil
 import site
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -43,10 +46,9 @@ def connect(address: str, new: Draft) -> Iterator[Callable[[Station], Lane]]:
         import ray
 
         if not ray.is_initialized():
-            home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             stack.callback(ray.shutdown)
             if address == "local":
-                _start_local(home)
+                _start_local(_home_for_ray().name)
             else:
                 _join(address)
         cpus = DEFAULT_CPUS if new.suite.cpus is None else new.suite.cpus
@@ -62,9 +64,20 @@ def connect(address: str, new: Draft) -> Iterator[Callable[[Station], Lane]]:
         yield lambda _: RayLane(outposts, arguments)
 
 
-def _start_local(home: str) -> None:
+@cache
+def _home_for_ray() -> "tempfile.TemporaryDirectory[str]":
+    """It lasts as long as the process, and has the user's token if there is one, since Ray reads a token only once."""
+    home = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    atexit.register(home.cleanup)
     # Even with its statistics off, Ray asks the clouds' metadata servers where it is, unless this file is at home.
-    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    Path(home.name, ".ray").mkdir()
+    with suppress(FileNotFoundError):
+        shutil.copy(Path.home() / ".ray/auth_token", Path(home.name, ".ray"))
+    return home
+
+
+def _start_local(home: str) -> None:
     with _variables({"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}):
         _join("local", include_dashboard=False)
 
