@@ -7,7 +7,6 @@ example:
 """
 
 import argparse
-import gc
 
 from outlay.cli.output import add_output_flags, emit
 from outlay.cli.rounds import add_plan_flags
@@ -30,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.release.compare import compare
 
-    gc.disable()  # a round is many small records with no cycles
     report = compare(
         args.a,
         args.b,

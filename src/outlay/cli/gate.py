@@ -6,7 +6,6 @@ example:
 """
 
 import argparse
-import gc
 
 from outlay.cli.output import add_output_flags
 from outlay.cli.rounds import add_plan_flags, emit_verdict, fraction
@@ -25,7 +24,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.release.gate import gate
 
-    gc.disable()  # a round is many small records with no cycles
     report = gate(
         args.round,
         cases=args.cases,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from outlay.core.memory import uncollected
 from outlay.core.money import EXACT, Basis, Cost, plain_or_none, share
 from outlay.core.plan import Plan
 from outlay.core.round import NO_SPEND, Attempt, Outcome, Round
@@ -72,6 +73,7 @@ class Budget:
         }
 
 
+@uncollected()
 def budget_round(
     round: RoundPath,
     *,

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import PurePath
 from statistics import fmean, mode
 
+from outlay.core.memory import uncollected
 from outlay.core.money import Cost, share
 from outlay.core.round import Round
 from outlay.core.words import count, some
@@ -23,6 +24,7 @@ LEVEL = 0.95
 FAR_APART = timedelta(hours=6)
 
 
+@uncollected()
 def compare(
     a: RoundPath,
     b: RoundPath | None = None,

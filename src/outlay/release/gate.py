@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from outlay.core.errors import OutlayError
+from outlay.core.memory import uncollected
 from outlay.core.money import Cost, share
 from outlay.core.plan import Plan
 from outlay.core.round import CUT_OFF, Hold, Outcome, Round, Spend, Verdict
@@ -16,6 +17,7 @@ from outlay.release.report import CaseCounts, GateReport, Judgement, RunCounts
 from outlay.stats.repeats import failure_rate_bound, pass_at_k, pass_hat_k
 
 
+@uncollected()
 def gate(
     round: RoundPath,
     *,
