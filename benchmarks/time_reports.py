@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import OUTLAY, Bench, Row, Timing
-from outlay.cli.output import render
+from outlay import format_report
 from outlay.release.gate import gate
 
 REPEATS = 5
@@ -71,7 +71,7 @@ def measure(bench: Bench) -> Iterator[Row]:
             f"Read, score and write {format}",
             size,
             bench.command(OUTLAY, "gate", runs, *flags, status=(0, 1)),
-            bench.call(lambda format=format: render(gate(runs, cases=planned, repeats=REPEATS), "gate", format)),
+            bench.call(lambda format=format: format_report(gate(runs, cases=planned, repeats=REPEATS), format)),
         )
     if browser := shutil.which("chromium") or shutil.which("google-chrome"):
         page = bench.folder / "report.html"
