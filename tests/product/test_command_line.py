@@ -139,3 +139,9 @@ def test_the_api_gives_each_format_as_the_command_does(cli, write):
         assert outlay.format_report(report, format) == cli("gate", path, "--format", format, status=3).stdout
     with pytest.raises(outlay.OutlayError, match="no format 'csv'"):
         outlay.format_report(report, "csv")
+
+
+def test_the_status_line_has_a_text_form_too():
+    outlay.sync()
+
+    assert "$0.00 today" in outlay.format_report(outlay.statusline(background=False))
