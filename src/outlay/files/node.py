@@ -12,8 +12,16 @@ from outlay.files.text import StrPath
 
 MAX_DEPTH = 100
 """How deeply a typed value may nest."""
-NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 """As JSON spells one."""
+_BOOLEANS = {"true": True, "false": False}
+
+
+def scalar_of(text: str) -> str | int | float | bool:
+    """The number or boolean that `text` spells, or else the text itself."""
+    if number := _NUMBER.fullmatch(text):
+        return float(text) if number.lastindex else int(text)
+    return _BOOLEANS.get(text.lower(), text)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from outlay.core.errors import OutlayError, quoted
-from outlay.files.node import MAX_DEPTH, NUMBER, Node
+from outlay.files.node import MAX_DEPTH, Node, scalar_of
 from outlay.files.text import StrPath, read_text
 
 MAX_BYTES = 64 << 20
@@ -19,7 +19,7 @@ MAX_EXPANDED = 4 * MAX_BYTES
 """The most that a document may weigh with its aliases written out."""
 
 _NODE_WEIGHT = 64
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_NULLS = ("null", "~", "")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _NUMBER_SIGN = r" #\d"
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -120,8 +120,4 @@ def _scalar(event: Any) -> str | int | float | bool | None:
     text: str = event.value
     if event.style or event.tag == f"{_STANDARD_TAG}str":
         return text
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if number := NUMBER.fullmatch(text):
-        return float(text) if number.lastindex else int(text)
-    return text
+    return None if text.lower() in _NULLS else scalar_of(text)

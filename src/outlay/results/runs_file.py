@@ -1,6 +1,5 @@
 """The runs file: JSONL or CSV with a row a run, which any program can write."""
 
-import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +17,7 @@ from outlay.core.tokens import Tokens
 from outlay.core.words import some
 from outlay.files.header import column_key
 from outlay.files.jsonl import is_meant_as_json, parse_json, read_jsonl
-from outlay.files.node import NUMBER
+from outlay.files.node import scalar_of
 from outlay.files.table import Batch, open_table
 from outlay.results import cells
 from outlay.results.slots import NO_VERDICT, infer_plan
@@ -78,7 +77,8 @@ def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judg
     parsers = {column: parse for column, parse in _PARSERS.items() if judge or column != "passed"}
     if layout == "table":
         parsers |= {"case": partial(_case_cell, by_id), "output": partial(_output_cell, path)}
-    scalars = {case.id for case in cases if expects_a_scalar(case)}
+    # A table cannot tell 42 from "42", so the case's goal state decides.
+    scalars = {case.id for case in cases if layout == "table" and expects_a_scalar(case)}
     attempts: list[Attempt] = []
     lines: list[int] = []
     columns: set[str] = set()
@@ -89,8 +89,8 @@ def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judg
             try:
                 if line in faults:
                     raise faults[line]
-                if layout == "table" and row.case in scalars:
-                    row = row._replace(output=_as_scalar(row.output))
+                if row.case in scalars and isinstance(row.output, str):
+                    row = row._replace(output=scalar_of(row.output))
                 attempts.append(_attempt(row, by_id, pricer, judge))
             except OutlayError as error:
                 cause, remedy, *_ = error.problems[0]
@@ -147,7 +147,9 @@ def _json(path: Path, layout: Layout, problems: Problems) -> Iterator[Batch]:
             record if _NAMES.issuperset(record) else {column_of(key): value for key, value in record.items()}
             for record in chunk.values()
         ]
-        yield Batch(list(chunk), {name: _column(name, records) for name in set().union(*records)})
+        # Of a column that is not read, only the name is wanted.
+        names = set().union(*records)
+        yield Batch(list(chunk), {name: _column(name, records) if name in _NAMES else [] for name in names})
 
 
 def _column(name: str, records: Sequence[dict[str, Any]]) -> list[Any]:
@@ -215,12 +217,6 @@ def _output_cell(path: Path, text: str) -> Any:
         return parse_json(text, path, None) if is_meant_as_json(text) else text or None
     except OutlayError as error:
         raise OutlayError(f"output is {error.problems[0].cause}", "mend that cell") from None
-
-
-def _as_scalar(cell: Any) -> Any:
-    """A table cannot tell 42 from "42"."""
-    is_scalar = isinstance(cell, str) and (NUMBER.fullmatch(cell) or cell.lower() in ("true", "false"))
-    return json.loads(cell.lower()) if is_scalar else cell
 
 
 def _attempt(row: _Row, cases: Mapping[str, Case], pricer: Pricer, judge: bool) -> Attempt:

@@ -59,13 +59,12 @@ def pack(new: Draft) -> Bundle:
 
 def portable(suite: Suite) -> dict[str, Configuration]:
     """The configurations as a worker needs them: a git repository is the bundle's copy of its pinned commits."""
-    configurations = dict(suite.configurations)
-    if workspace := _repository(suite):
-        for name, each in configurations.items():
-            if each.coding:
-                moved = workspace | {"source": _REPOSITORY}
-                configurations[name] = replace(each, coding=each.coding | {"workspace": moved})
-    return configurations
+    workspace = _repository(suite)
+    moved = {"workspace": workspace | {"source": _REPOSITORY}} if workspace else {}
+    return {
+        name: replace(each, coding=each.coding | moved) if each.coding else each
+        for name, each in suite.configurations.items()
+    }
 
 
 def unpack(bundle: Bundle, top: Path) -> Path:

@@ -65,9 +65,9 @@ def run(
     """Run every case of a suite and judge the round, whose folder is the report's `round.source`.
 
     The suite is `suite.yaml` unless named, or else that of the earlier round which `resume` finishes.
-    `max_cost` caps the round's list price in US dollars, and a resumed round keeps
-    its last cap. `explain` gives the cause of an earlier failure of this same version. `shard` is (which, of how many),
-    from 1. `ray` is a cluster's address, or `local`. Ctrl-C ends the agents and returns the round as it stands.
+    `max_cost` caps the round's list price in US dollars, and a resumed round keeps its last cap. `explain` gives the
+    cause of an earlier failure of this same version. `shard` is (which, of how many), from 1. `ray` is a cluster's
+    address, or `local`. Ctrl-C ends the agents and returns the round as it stands.
     """
     if explain is not None and not explain.strip():
         raise OutlayError("--explain is empty", "say what caused the earlier failure")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.plan import Expectation
 from outlay.core.round import FieldScore
-from outlay.files.node import NUMBER, Node
+from outlay.files.node import Node, scalar_of
 from outlay.scoring.patterns import is_found
 
 
@@ -65,14 +65,7 @@ def _parse_texts(node: Node, what: str) -> list[str]:
 
 def _exact_set(expected: Expectation, value: Any) -> FieldScore:
     wanted, spellings = _expected_set(tuple(expected.argument))
-    found = set(
-        _texts(
-            [
-                spellings.get((isinstance(item, bool), item), item) if isinstance(item, int | float) else item
-                for item in _items(value)
-            ]
-        )
-    )
+    found = set(_texts([_as_typed(item, spellings) for item in _items(value)]))
     missing, unexpected = tuple(sorted(wanted - found)), tuple(sorted(found - wanted))
     return FieldScore(expected.field, expected.mode, wanted == found, missing, unexpected, len(wanted & found))
 
@@ -81,8 +74,13 @@ def _exact_set(expected: Expectation, value: Any) -> FieldScore:
 def _expected_set(typed: tuple[str, ...]) -> tuple[frozenset[str], dict[tuple[bool, float], str]]:
     """The items, and how each boolean or number was typed: an output's 19.9 is the expected 19.90."""
     wanted = frozenset(_texts(typed))
-    scalars = [text for text in sorted(wanted) if NUMBER.fullmatch(text) or text.lower() in ("true", "false")]
-    return wanted, {(text.isalpha(), json.loads(text.lower())): text for text in scalars}
+    meanings = ((scalar_of(text), text) for text in sorted(wanted))
+    return wanted, {(isinstance(item, bool), item): text for item, text in meanings if not isinstance(item, str)}
+
+
+def _as_typed(item: Any, spellings: dict[tuple[bool, float], str]) -> Any:
+    # To Python, True is 1, so the key also says which of the two it is.
+    return spellings.get((isinstance(item, bool), item), item) if isinstance(item, int | float) else item
 
 
 def _must_include(expected: Expectation, value: Any) -> FieldScore:

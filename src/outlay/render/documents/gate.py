@@ -55,22 +55,28 @@ def headline_of_all(report: GateReport) -> str:
 
 
 def overview(report: GateReport) -> Table:
+    if report.verdict is None:
+        accepted = [
+            [each.configuration, _cases_passed(each), figures.cost(each.cost), per_pass(each)]
+            for each in report.configurations
+        ]
+        return Table(["Configuration", "Accepted", "Cost", "Per accepted"], accepted, "lrrr")
     rows: list[list[str | Span]] = [
         [
             each.configuration,
             Span(each.verdict or "none", _TONES.get(each.verdict, "plain")),
-            f"{each.cases.passed:,}/{each.cases.planned:,}",
+            _cases_passed(each),
             figures.percent(each.pass_hat_k[0], 1),
             figures.cost(each.cost),
             per_pass(each),
         ]
         for each in report.configurations
     ]
-    if report.verdict is None:
-        return Table(
-            ["Configuration", "Accepted", "Cost", "Per accepted"], [[r[0], r[2], *r[4:]] for r in rows], "lrrr"
-        )
     return Table(["Configuration", "Verdict", "Cases", "pass^1", "Cost", "A pass"], rows, "llrrrr")
+
+
+def _cases_passed(judgement: Judgement) -> str:
+    return f"{judgement.cases.passed:,}/{judgement.cases.planned:,}"
 
 
 def per_pass(judgement: Judgement) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -22,9 +21,9 @@ from outlay.runner.coding.git import outside_any_repository
 from outlay.runner.coding.programs import PROGRAMS, Order, why_unmetered
 from outlay.runner.coding.settings import Settings, prompt_of
 from outlay.runner.coding.settings import read_settings as prepare
-from outlay.runner.processes import Command, Finished, ending
+from outlay.runner.processes import Command, Finished, ending, find_program
 
-__all__ = ["prepare", "run"]
+__all__ = ["check_installed", "prepare", "run"]
 
 T = TypeVar("T")
 
@@ -37,8 +36,11 @@ def check_installed(configuration: Configuration, environment: Mapping[str, str]
     """Only a bare name is looked for, since a path may be made by the workspace's `setup`."""
     settings = msgspec.convert(configuration.coding, Settings)
     name = settings.program[0]
-    if not os.path.dirname(name) and not shutil.which(name, path=environment.get("PATH")):
-        raise _no_program(name, settings.agent)
+    if not os.path.dirname(name):
+        try:
+            find_program(name, Path(), environment)
+        except FileNotFoundError:
+            raise _no_program(name, settings.agent) from None
 
 
 def _no_program(name: str, agent: str) -> OutlayError:

@@ -109,14 +109,14 @@ def _workspace(node: Node, folder: Path, cases: Sequence[Case]) -> Workspace:
         protect = _paths(given, "protect") + _paths(_task_fields(case), "protect")
         tasks[case.id] = Task(starts[revision], _paths(own, "edit"), protect)
     setup, hidden = given.get("setup", Node("")), given.get("hidden")
-    hidden_tree = _tree(hidden, _folder(hidden, folder)) if hidden else ""
-    if (
-        hidden
-        and (checks := _folder(hidden, folder)).is_relative_to(files)
-        and (not is_repository or _is_committed(files, checks, hidden_tree, starts.values()))
-    ):
-        remedy = "move it out of the workspace, or list it under `protect` if the agent may read it"
-        raise hidden.error("the hidden folder is in the agent's own copy", remedy)
+    hidden_tree = ""
+    if hidden:
+        checks = _folder(hidden, folder)
+        hidden_tree = _tree(hidden, checks)
+        inside = checks.is_relative_to(files)
+        if inside and (not is_repository or _is_committed(files, checks, hidden_tree, starts.values())):
+            remedy = "move it out of the workspace, or list it under `protect` if the agent may read it"
+            raise hidden.error("the hidden folder is in the agent's own copy", remedy)
     return Workspace(
         source.string("the workspace"),
         is_repository,
