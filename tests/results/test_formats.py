@@ -74,6 +74,11 @@ def test_a_harness_is_known_under_any_name(write, sample):
         ("a.csv", "case,run,passed,cost,Currency\na,1,true,3,TWD\n", "a.csv:2: currency is 'TWD'; convert the costs"),
         ("a.csv", "configuration;Task ID;attempt\nx;a;1\n", "`outlay summarize --tasks CSV --attempts CSV`"),
         ("a.json", "[]", "there are no runs"),
+        ("a.jsonl", LINES.replace("false", 'false, "passed": true'), "a.jsonl:2: the key 'passed' appears twice"),
+        ("a.jsonl", LINES.replace("false", 'false, "Passed": true'), "a.jsonl:2: the key 'passed' appears twice"),
+        ("a.json", json.dumps(ROWS).replace("0.2", '0.2, "cost": 0'), "a.json: the key 'cost' appears twice"),
+        ("a.json", json.dumps(ROWS).replace("0.2", '0.2, "COST": 0'), "in item 2, the key 'cost' appears twice"),
+        ("a.csv", "case,run,passed,Passed\na,1,false,true\n", "a.csv:1: duplicate column 'passed'"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "binary",
 )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -18,16 +19,16 @@ def parse_json(
     line: int | None,
     parse_float: Callable[[str], Any] = float,
     *,
-    typed: bool = False,
+    unique_keys: bool = False,
 ) -> Any:
     """`line` is where `text` stands in its file, or None if it is the whole file.
 
-    Where a person `typed` the text, a repeated key is an error: JSON would silently keep the last.
+    With `unique_keys`, a repeated key is an error: JSON would silently keep the last.
     """
     try:
         if isinstance(text, bytes):
             text = text.decode(json.detect_encoding(text))
-        return _decoder(parse_float, typed).decode(text)
+        return _decoder(parse_float, unique_keys).decode(text)
     except KeyError as error:
         raise OutlayError(f"the key {quoted(error.args[0])} appears twice", "keep one", file, line) from None
     except json.JSONDecodeError as error:
@@ -45,22 +46,20 @@ def is_meant_as_json(cell: str) -> bool:
 
 
 @cache
-def _decoder(parse_float: Callable[[str], Any], typed: bool) -> json.JSONDecoder:
+def _decoder(parse_float: Callable[[str], Any], unique_keys: bool) -> json.JSONDecoder:
     """Making one takes as long as parsing a line does."""
-    return json.JSONDecoder(parse_float=parse_float, object_pairs_hook=_unrepeated if typed else None)
+    return json.JSONDecoder(parse_float=parse_float, object_pairs_hook=_unrepeated if unique_keys else None)
 
 
 def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    entries = {}
-    for key, value in pairs:
-        if key in entries:
-            raise KeyError(key)
-        entries[key] = value
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return entries
 
 
 def read_jsonl(
-    path: StrPath, problems: Problems, parse_float: Callable[[str], Any] = float, *, typed: bool = False
+    path: StrPath, problems: Problems, parse_float: Callable[[str], Any] = float, *, unique_keys: bool = False
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line number. Blank lines are passed over, and bad ones go to `problems`."""
     with open(path, "rb") as file:
@@ -72,7 +71,7 @@ def read_jsonl(
             if line.isspace():
                 continue
             try:
-                record = parse_json(line, path, number, parse_float, typed=typed)
+                record = parse_json(line, path, number, parse_float, unique_keys=unique_keys)
             except OutlayError as error:
                 problems.add(*error.problems)
                 continue

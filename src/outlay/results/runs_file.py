@@ -1,6 +1,7 @@
 """The runs file: JSONL or CSV with a row a run, which any program can write."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -93,11 +94,7 @@ def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judg
                     row = row._replace(output=scalar_of(row.output))
                 attempts.append(_attempt(row, by_id, pricer, judge))
             except OutlayError as error:
-                cause, remedy, *_ = error.problems[0]
-                if layout == "document":
-                    problems.add(Problem(f"in item {line:,}, {cause}", remedy, path))
-                else:
-                    problems.add(Problem(cause, remedy, path, line))
+                problems.add(_placed(error.problems[0], path, layout, line))
         lines += batch.lines
     problems.found.sort(key=lambda problem: problem.line or 0)
     problems.check()
@@ -105,6 +102,12 @@ def read_runs_file(path: Path, cases: Sequence[Case], encoding: str | None, judg
     on_lines = () if layout == "document" else tuple(lines)
     round = Round(infer_plan(attempts), tuple(attempts), str(path), "runs file", notes=notes, lines=on_lines)
     return pricer.settle(round)
+
+
+def _placed(problem: Problem, path: Path, layout: Layout, line: int) -> Problem:
+    if layout == "document":
+        return Problem(f"in item {line:,}, {problem.cause}", problem.remedy, path)
+    return problem._replace(file=path, line=line)
 
 
 def _note_unread(columns: Collection[str], path: Path) -> tuple[str, ...]:
@@ -141,12 +144,16 @@ class _Number(float):
 
 def _json(path: Path, layout: Layout, problems: Problems) -> Iterator[Batch]:
     column_of = cache(_column_of)
-    numbered = read_jsonl(path, problems, _Number) if layout == "lines" else _items(path)
+    numbered = read_jsonl(path, problems, _Number, unique_keys=True) if layout == "lines" else _items(path)
     while chunk := dict(islice(numbered, _BATCH_ROWS)):
         records = [
             record if _NAMES.issuperset(record) else {column_of(key): value for key, value in record.items()}
             for record in chunk.values()
         ]
+        for (line, given), record in zip(chunk.items(), records, strict=True):
+            if len(record) < len(given):  # two spellings of one column
+                ((twice, _),) = Counter(map(column_of, given)).most_common(1)
+                problems.add(_placed(Problem(f"the key {quoted(twice)} appears twice", "keep one"), path, layout, line))
         # Of a column that is not read, only the name is wanted.
         names = set().union(*records)
         yield Batch(list(chunk), {name: _column(name, records) if name in _NAMES else [] for name in names})
@@ -164,7 +171,7 @@ def _column_of(key: str) -> str:
 
 
 def _items(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    document = parse_json(path.read_bytes(), path, None, _Number)
+    document = parse_json(path.read_bytes(), path, None, _Number, unique_keys=True)
     for number, record in enumerate(document if isinstance(document, list) else [document], 1):
         if not isinstance(record, dict):
             raise OutlayError(f"item {number:,} is not a JSON object", "write one {...} a run", path)

@@ -60,11 +60,11 @@ def _nodes(path: Path, encoding: str | None, problems: Problems) -> Iterator[Nod
     if path.is_dir():
         yield from _folder_nodes(path, encoding, problems)
     elif suffix in _LINES:
-        yield from (Node.of(record, path, line) for line, record in read_jsonl(path, problems, typed=True))
+        yield from (Node.of(record, path, line) for line, record in read_jsonl(path, problems, unique_keys=True))
     elif suffix in _TABLES:
         yield from _table_nodes(path, encoding, problems)
     elif suffix == ".json":
-        yield from _listed(Node.of(parse_json(read_text(path, MAX_LINE_BYTES), path, None, typed=True), path))
+        yield from _listed(Node.of(parse_json(read_text(path, MAX_LINE_BYTES), path, None, unique_keys=True), path))
     else:
         from outlay.files.yaml import load_documents
 
@@ -111,7 +111,7 @@ def _cell(column: str, text: str, path: Path, line: int) -> Any:
     if not text.strip():
         return None
     is_json = column == "goal_state" or (column == "input" and is_meant_as_json(text))
-    return parse_json(text, path, line, typed=True) if is_json else text
+    return parse_json(text, path, line, unique_keys=True) if is_json else text
 
 
 def _case(node: Node) -> Case:
