@@ -1,8 +1,10 @@
-"""Start-up, and `gate`, `budget` and `prices`."""
+"""Start-up, and `gate`, `budget`, `prices`, `init` and `demo`."""
 
 import json
 import random
+import shutil
 import sys
+from functools import partial
 
 import outlay
 from benchmarks.harness import OUTLAY, Row
@@ -44,6 +46,11 @@ def measure(bench):
             bench.command(OUTLAY, "prices", "gpt-5.4"),
             bench.call(lambda: outlay.prices("gpt-5.4")),
         )
+        new = bench.folder / "new"
+        forget = partial(shutil.rmtree, new, ignore_errors=True)
+        init = bench.call(partial(outlay.init, "clarifier", new), before=forget)
+        yield Row("`init`", "the clarifier", bench.command(OUTLAY, "init", "clarifier", new, before=forget), init)
+        yield Row("`demo`", "", bench.command(OUTLAY, "demo"), bench.call(partial(outlay.demo, new), before=forget))
     repeats = 3 if bench.size == "small" else 5
     runs, cases = write_round(bench, CASES[bench.size], repeats)
     size, flags = f"{CASES[bench.size] * repeats:,} runs", (runs, "--cases", cases, "--repeats", repeats)

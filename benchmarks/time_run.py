@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks.harness import OUTLAY, Bench, Row
 
@@ -45,6 +46,7 @@ def write_suite(bench: Bench, runs: int, concurrency: int = 4) -> None:
 
 
 def measure(bench: Bench) -> Iterator[Row]:
+    from outlay.runner.rescore import rescore
     from outlay.runner.run import run
 
     suite, python = bench.folder / "suite/suite.yaml", bench.peers / "bin/python"
@@ -63,4 +65,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         if runs == RUNS[bench.size][-1]:
             again = bench.command(OUTLAY, "run", suite)
             yield Row("run, projecting from earlier rounds", f"{runs:,} no-op runs", again)
+            round = min(suite.parent.glob(".outlay/rounds/*"))
+            rescored = bench.command(OUTLAY, "rescore", round, status=(3,)), bench.call(partial(rescore, round))
+            yield Row("rescore", f"{runs:,} no-op runs", *rescored)
     forget()

@@ -1,13 +1,16 @@
-"""`summarize` on a million attempts, beside one bare pass of `csv.reader` over the same file."""
+"""`summarize` and `tidy` on a million attempts, beside one bare pass of `csv.reader` over the same file."""
 
 import random
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import OUTLAY, Bench, Row
 from outlay.accounting.cells import ATTEMPT_COLUMNS
 from outlay.accounting.summary import summarize
+from outlay.accounting.tidy import tidy
 
 CONFIGURATIONS, TRIES = 4, 2
 BARE_PASS = "import csv, sys\nfor row in csv.reader(open(sys.argv[1], encoding='utf-8', newline='')): pass"
@@ -37,11 +40,16 @@ def write_files(folder: Path, attempts: int, seed: int) -> tuple[Path, Path]:
 def measure(bench: Bench) -> Iterator[Row]:
     rows = bench.scaled(1_000_000)
     tasks, attempts = write_files(bench.folder, rows, bench.seed)
-    yield Row(
-        "summarize",
+    size, bare = (
         f"{rows:,} attempts",
-        bench.command(OUTLAY, "summarize", "--tasks", tasks, "--attempts", attempts),
-        bench.call(lambda: summarize(tasks, attempts)),
-        "a bare csv.reader pass",
-        bench.command(sys.executable, "-c", BARE_PASS, attempts),
+        ("a bare csv.reader pass", bench.command(sys.executable, "-c", BARE_PASS, attempts)),
     )
+    command = bench.command(OUTLAY, "summarize", "--tasks", tasks, "--attempts", attempts)
+    yield Row("summarize", size, command, bench.call(lambda: summarize(tasks, attempts)), *bare)
+
+    saved, copy = bench.folder / "saved.csv", bench.folder / "copy.csv"
+    with attempts.open(encoding="utf-8") as clean, saved.open("w", encoding="utf-8") as file:
+        file.writelines(line.replace("true", "TRUE").replace("false", "FALSE") for line in clean)
+    once, forget = replace(bench, repeats=1), partial(copy.unlink, missing_ok=True)
+    timings = once.command(OUTLAY, "tidy", saved, "-o", copy), once.call(partial(tidy, saved, copy), before=forget)
+    yield Row("tidy, a change in every row", size, *timings, *bare)

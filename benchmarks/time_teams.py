@@ -42,7 +42,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     def forget() -> None:
         shutil.rmtree(data_folder(), ignore_errors=True)
 
-    api = None if bench.size == "large" else once.call(partial(outlay.merge, files), before=forget)
+    api = once.call(partial(outlay.merge, files), before=forget)
     yield Row(f"Merge {MACHINES} exports", size, once.command(OUTLAY, "merge", *files, before=forget), api)
     if outlay.usage().totals.requests != each * MACHINES:
         raise RuntimeError("the merge lost or added requests")
@@ -53,4 +53,6 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield Row(f"Report by {by}", size, command, bench.call(partial(outlay.usage, by)))
     page = bench.call(lambda: outlay.format_report(outlay.usage(timelines=True), "html"))
     yield Row("Report as HTML", size, bench.command(OUTLAY, "--format", "html"), page)
-    yield Row("Export as Parquet", size, once.command(OUTLAY, "export", "-o", "team.parquet"))
+    parquet = bench.folder / "team.parquet"
+    export = once.command(OUTLAY, "export", "-o", parquet), once.call(partial(outlay.export, parquet))
+    yield Row("Export as Parquet", size, *export)

@@ -1,4 +1,4 @@
-"""`usage` and `statusline` on generated logs, beside ccusage and aiburn. The totals are checked against the truth."""
+"""The commands that read logs, on generated ones, beside ccusage and aiburn. Totals are checked against the truth."""
 
 import json
 import shutil
@@ -43,6 +43,9 @@ def measure(bench: Bench) -> Iterator[Row]:
     for job, timings in (("First scan and report", first), ("Later report, 3 logs grown", later)):
         for peer, timing in peers.items() or [("", None)]:
             yield Row(job, size, *timings, peer, timing)
+    for name, function in (("sync", outlay.sync), ("doctor", outlay.doctor)):
+        timings = bench.command(OUTLAY, name, before=grow), bench.call(function, before=grow)
+        yield Row(f"`{name}`, 3 logs grown", size, *timings)
     yield from _statusline(replace(bench, repeats=bench.repeats * 3), writer, transcripts[0], size)
 
 
