@@ -48,6 +48,7 @@ def test_cells_and_extra_columns_are_kept_as_written():
     ("content", "message"),
     [
         ("\n\n", "t.csv: the file is empty"),
+        ("\n" * 100 + "case_id,run\na,1\n", "t.csv: the first 100 lines are blank"),
         ("a,1\nb,2\n", "t.csv: no header row among the first 2 lines"),
         ("Title\ncase,run\n", "t.csv:2: missing 1 column: case_id; add it, or rename 'case'"),
         ("case_id,run,Run\n", "t.csv:1: duplicate column 'run'"),
@@ -58,7 +59,7 @@ def test_cells_and_extra_columns_are_kept_as_written():
         (b"case_id,run\n" + b"a,1\n" * 5000 + b"\xa4\xa4,1\n", "t.csv:5002: the file is not UTF-8.*--encoding"),
         ("case_id,run\n".encode("utf-16-le"), "t.csv:1: the file is not UTF-8.*--encoding"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_cannot_be_read_is_refused_with_its_line(content, message):
     with pytest.raises(OutlayError, match=message):

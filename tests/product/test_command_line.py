@@ -98,6 +98,33 @@ def test_a_report_in_a_file_still_shows_its_verdict_and_a_suite_points_to_its_ro
     assert cli.refusal("gate", "mine/suite.yaml").endswith("its latest round is first\n")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="sets limits that only Linux enforces")
+def test_a_write_that_is_cut_short_names_its_file_and_leaves_what_was_there(cli, write, home):
+    def little_disk():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    runs, report = write("runs.csv", RUNS), write("out/report.html", "the last report")
+    options = {"preexec_fn": little_disk, "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}}
+
+    assert f"{report}: file too large" in cli.refusal("gate", runs, "-o", report, **options)
+    assert ".csv: file too large" in cli.refusal("init", "attempts", "out", **options)
+    assert [path.read_text() for path in (home / "out").iterdir()] == ["the last report"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets limits that only Linux enforces")
+def test_a_lack_of_memory_is_not_called_a_bug(cli, write):
+    def little_memory():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (100 << 20, 100 << 20))
+
+    runs = write("runs.jsonl", '{"case": "a", "run": 1, "passed": true, "output": [' + "[]," * 3_000_000 + "[]]}\n")
+
+    assert "not enough memory" in cli.refusal("gate", runs, preexec_fn=little_memory)
+
+
 def test_a_report_never_replaces_its_own_input(cli, write):
     path = write("runs.json", '[{"case": "a", "run": 1, "passed": true}]')
 

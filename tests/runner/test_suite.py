@@ -11,7 +11,7 @@ from outlay.core.errors import OutlayError
 from outlay.runner.run import run
 from outlay.runner.suite import load_suite
 from outlay.starters.install import init
-from tests.runner.rig import WRONG, case
+from tests.runner.rig import COMMAND, WRONG, case
 
 CASES = "cases: [{id: a, goal_state: {x: {mode: equals, value: 1}}}]\n"
 AGENT = "configurations: {mine: {python: 'agent:answer'}}\n"
@@ -42,6 +42,10 @@ def test_a_suite_has_defaults_and_takes_values_as_typed(write, monkeypatch):
         (CASES + "configurations: {a: {python: agent.answer}}", "module:function"),
         (CASES + "configurations: {a: {python: 'a:b', command: x}}", "one of"),
         (CASES + "configurations: {a: {command: []}}", "empty"),
+        (
+            CASES + 'configurations: {"a\\0": {command: x}}',
+            "suite.yaml:2: the name of the configuration 'a\\x00' holds",
+        ),
         (AGENT + "cases: nowhere/", "suite.yaml:2: there is no 'nowhere/'"),
         (AGENT + "cases: [{id: a, input: 1}]", "nothing grades a"),
         (AGENT + "cases: [{id: a, goal_state: {x: {mode: judge, rubric: r}}}]", "needs a judge"),
@@ -70,6 +74,13 @@ def test_a_low_limit_on_open_files_does_not_stop_a_wide_round(cli, suite):
 
     agent = {"command": """echo '{"flags": ["right"]}'"""}
     cli("run", suite(case("a"), agent=agent, repeats=30, concurrency=30), preexec_fn=limit)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a process's arguments are always Unicode")
+def test_a_name_that_an_ascii_locale_cannot_pass_to_the_agent_is_refused_with_the_remedy(cli, suite):
+    environment = os.environ | {"LANG": "C", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    assert "set PYTHONUTF8=1" in cli.refusal("run", suite(case("退款"), agent=COMMAND), env=environment)
 
 
 def test_the_starter_is_released_as_it_comes(cli):

@@ -121,6 +121,13 @@ def test_a_bad_file_merges_nothing(exports, format, spoil, message):
     assert by_source() == {}
 
 
+def test_an_export_in_another_encoding_is_not_told_of_a_flag_that_merge_lacks(cli, exports):
+    _, file = exports("csv")
+    file.write_text(file.read_text(), encoding="utf-16")
+
+    assert cli.refusal("merge", file).rstrip().endswith("UTF-8")
+
+
 def test_a_csv_export_that_a_spreadsheet_saved_again_merges_the_same(exports):
     _, file = exports("csv")
     text = file.read_text().replace(",", ";").replace("False", "FALSE").replace("True", "TRUE")
