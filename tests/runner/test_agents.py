@@ -308,66 +308,17 @@ def test_what_a_function_leaves_running_is_not_charged_to_the_next_run(suite, ve
     assert (report.verdict, vendor.bills) == ("released", [])
 
 
-LATE_CHILD = """
-import multiprocessing, os, subprocess, sys, time
-from agent import call
+def test_a_helper_that_the_first_run_starts_serves_the_rest_and_each_pays_for_its_own_calls(suite, vendor):
+    ask = """
+if not hasattr(sys, "helper"):
+    serve = "import agent, sys\\nfor _ in sys.stdin: agent.call(); print(flush=True)"
+    sys.helper = subprocess.Popen([sys.executable, "-c", serve], stdin=-1, stdout=-1, bufsize=0)
+sys.helper.stdin.write(b"\\n")
+assert sys.helper.stdout.readline()"""
+    report = run(suite(case("a", ask), concurrency=1, repeats=3))
 
-def late():
-    while not os.path.exists("wanted"): time.sleep(0.01)
-    call()
-LATE = [sys.executable, "-c", "import child; child.late()"]
-def answer(task):
-    if not os.path.exists("left"):
-        open("left", "w").close()
-        exec(task["do"])
-    else:
-        open("wanted", "w").close()
-        time.sleep(1)
-    return {"flags": ["right"]}
-"""
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs sessions, fork and a POSIX shell")
-@pytest.mark.parametrize(
-    "leave",
-    [
-        "subprocess.Popen(LATE)",
-        "subprocess.Popen(LATE, start_new_session=True)",
-        "os.system(__import__('shlex').join(LATE) + ' &')",
-        "multiprocessing.get_context('fork').Process(target=late).start()",
-        "multiprocessing.get_context('spawn').Process(target=late).start()",
-    ],
-)
-def test_a_process_that_a_function_leaves_running_is_not_charged_to_the_next_run(suite, vendor, write, leave):
-    write("suite/child.py", LATE_CHILD)
-    report = run(suite(case("a", leave), agent={"python": "child:answer"}, concurrency=1))
-
-    assert (report.verdict, vendor.bills) == ("released", [])
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs sessions")
-def test_a_daemon_that_one_run_starts_is_there_for_the_next(suite):
-    share = """
-if not os.path.exists("daemon"):
-    daemon = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"], start_new_session=True)
-    open("daemon", "w").write(str(daemon.pid))
-import psutil
-time.sleep(0.3)
-assert psutil.Process(int(open("daemon").read())).status() != psutil.STATUS_ZOMBIE"""
-
-    assert endings(run(suite(case("a", share), concurrency=1))) == {"a": ["passed"] * 2}
-
-
-def test_a_helper_from_the_import_or_a_finished_program_does_not_cost_a_new_worker(suite, write):
-    write(
-        "suite/helped.py",
-        "import os, subprocess, sys\nhelper = subprocess.Popen([sys.executable, '-c', 'input()'], stdin=-1)\n"
-        "def answer(task):\n    subprocess.run([sys.executable, '-c', ''])\n"
-        "    return {'flags': ['right'], 'pid': os.getpid()}\n",
-    )
-    first, second = run(suite(case("a"), agent={"python": "helped:answer"}, concurrency=1)).round.attempts
-
-    assert first.output == second.output
+    first, *rest = (attempt.spend for attempt in report.round.attempts)
+    assert (report.verdict, len(vendor.bills), rest) == ("released", 3, [first] * 2)
 
 
 def test_an_idle_pool_or_a_librarys_background_thread_does_not_cost_a_new_worker(suite):

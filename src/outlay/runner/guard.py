@@ -7,7 +7,6 @@ The pipe closes however the runner dies.
 import os
 import signal
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 
 MARK = "OUTLAY_PROCESS"
@@ -38,29 +37,14 @@ def kill_tree(pid: int) -> None:
             process.kill()
 
 
-def marked(prefix: str, since: float) -> Iterator[int]:
-    """The processes whose mark starts with `prefix`. One that is older than `since` is not looked into."""
+def kill_marked(prefix: str, since: float) -> None:
+    """End the processes whose mark starts with `prefix`. One that is older than `since` is not looked into."""
     import psutil
 
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.create_time() >= since and process.environ().get(MARK, "").startswith(prefix):
-                yield process.pid
-
-
-def kill_marked(prefix: str, since: float) -> None:
-    for pid in marked(prefix, since):
-        kill_tree(pid)
-
-
-def offspring(pid: int, mark: str) -> set[int]:
-    """The living processes that `pid` started, at any remove."""
-    import psutil
-
-    with suppress(psutil.Error):
-        root = psutil.Process(pid)
-        return {*(child.pid for child in root.children(recursive=True)), *marked(mark, root.create_time())} - {pid}
-    return set()
+                kill_tree(process.pid)
 
 
 def main(prefix_of_all_marks: str) -> None:

@@ -158,11 +158,6 @@ class Processes:
         with suppress(TimeoutError):  # a daemon that got away may hold a pipe open
             await asyncio.wait_for(process.wait(), 2)
 
-    async def offspring(self, process: asyncio.subprocess.Process) -> set[int]:
-        """What a program has started that is still there, its daemons included."""
-        mark, _ = self._living[process]
-        return await asyncio.to_thread(guard.offspring, process.pid, mark)
-
     def _tell_guard(self, line: str) -> None:
         assert self._guard.stdin
         with suppress(BrokenPipeError):

@@ -28,8 +28,6 @@ class PythonWorker:
         self._command = [interpreter or sys.executable, _WORKER, function]
         self._function, self._folder, self._processes = function, folder, processes
         self._process: asyncio.subprocess.Process | None = None
-        self._helpers: set[int] = set()
-        """The processes that the import started, which serve every run."""
 
     @property
     def alive(self) -> bool:
@@ -49,7 +47,7 @@ class PythonWorker:
 
     async def start(self, environment: Mapping[str, str], timeout_seconds: float) -> Result | None:
         """Import the function. Returns why that failed, if it did."""
-        self._stderr, self._helpers = Capture(), set()
+        self._stderr = Capture()
         try:
             environment = {"PYTHONIOENCODING": "utf-8", **environment}
             self._process = await self._processes.start(self._command, self._folder, environment, None, self._stderr)
@@ -88,12 +86,6 @@ class PythonWorker:
             return Result(None, Stop.UNREADABLE, f"the output is not JSON: {error}", files=files)
         if reply["busy"]:  # what the function left running would spend on the next run's account
             files["stderr.txt"] += await self._end()
-        elif reply["spawned"]:
-            offspring = await self._processes.offspring(process)
-            if not request:
-                self._helpers = offspring
-            elif offspring - self._helpers:
-                await self.close()  # it exits by itself, which spares a daemon that other runs may be using
         return Result(reply.get("output"), reply.get("stop", ""), reply.get("error", ""), files=files)
 
     async def _end(self) -> str:

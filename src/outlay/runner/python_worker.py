@@ -2,7 +2,7 @@
 
 This is a script, and needs only the standard library, since the agent may have an interpreter of its own.
 Each line in is `[environment, arguments]`. Each line out is `{"output": ...}` or `{"stop": ..., "error": ...}`,
-with `"busy": true` if the function left work running, and `"spawned": true` if it may have started a process.
+with `"busy": true` if the function left work running.
 """
 
 from __future__ import annotations
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _loop = None
-_SPAWNS = {"subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn"}
-"""Audit events. `multiprocessing` can start a process without one."""
 
 
 def load(name: str) -> Any:
@@ -124,17 +122,11 @@ def main() -> None:
 
     encode = json.JSONEncoder(allow_nan=False, default=plain).encode
 
-    spawns: set[str] = set()
-    sys.addaudithook(lambda event, _: spawns.add(event) if event in _SPAWNS else None)
-
     def reply(message: dict[str, Any], busy: bool = False) -> None:
-        pools = sys.modules.get("multiprocessing")
-        state = {"busy": busy, "spawned": bool(spawns or (pools and pools.active_children()))}
-        spawns.clear()
         try:
-            line = encode({**message, **state})
+            line = encode({**message, "busy": busy})
         except Exception as error:
-            line = encode({"stop": "unreadable", "error": f"the output is not JSON: {error}", **state})
+            line = encode({"stop": "unreadable", "error": f"the output is not JSON: {error}", "busy": busy})
         sys.stderr.flush()
         replies.write(line.encode() + b"\n")
         replies.flush()
