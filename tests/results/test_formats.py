@@ -74,10 +74,10 @@ def test_a_harness_is_known_under_any_name(write, sample):
         ("a.csv", "case,run,passed,cost,Currency\na,1,true,3,TWD\n", "a.csv:2: currency is 'TWD'; convert the costs"),
         ("a.csv", "configuration;Task ID;attempt\nx;a;1\n", "`outlay summarize --tasks CSV --attempts CSV`"),
         ("a.json", "[]", "there are no runs"),
-        ("a.jsonl", LINES.replace("false", 'false, "passed": true'), "a.jsonl:2: the key 'passed' appears twice"),
-        ("a.jsonl", LINES.replace("false", 'false, "Passed": true'), "a.jsonl:2: the key 'passed' appears twice"),
-        ("a.json", json.dumps(ROWS).replace("0.2", '0.2, "cost": 0'), "a.json: the key 'cost' appears twice"),
-        ("a.json", json.dumps(ROWS).replace("0.2", '0.2, "COST": 0'), "in item 2, the key 'cost' appears twice"),
+        ("a.jsonl", LINES.replace("false", 'false, "passed": true'), "a.jsonl:2: passed is given twice"),
+        ("a.jsonl", LINES.replace("false", 'false, "Passed": true'), "twice, as 'passed' and 'Passed'"),
+        ("a.json", json.dumps(ROWS).replace("0.2", '0.2, "cost": 0'), "in item 2, cost is given twice"),
+        ("a.json", json.dumps(ROWS).replace("0.2", '0.2, "COST": 0'), "in item 2, cost is given twice"),
         ("a.csv", "case,run,passed,Passed\na,1,false,true\n", "a.csv:1: duplicate column 'passed'"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "binary",
@@ -87,6 +87,13 @@ def test_what_cannot_be_read_is_named(write, name, content, message):
         gate(write(name, content))
 
     assert message in str(refusal.value)
+
+
+def test_a_key_repeated_within_a_value_or_in_an_unread_column_is_no_fault(cli, write):
+    cases = write("cases.yaml", "id: a\ngoal_state: {x: {mode: equals, value: 1}}")
+    runs = write("runs.jsonl", '{"case": "a", "run": 1, "output": {"x": 2, "x": 1}, "note": 1, "note": 2}')
+
+    assert cli.json("gate", runs, "--cases", cases, "--repeats", 1)["verdict"] == "released"
 
 
 @pytest.mark.parametrize("nothing", [None, False, "", 0, [], {}])

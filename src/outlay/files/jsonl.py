@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -12,6 +11,9 @@ from outlay.files.text import StrPath
 
 MAX_LINE_BYTES = 64 << 20
 
+Pairs = list[tuple[str, Any]]
+MakeObject = Callable[[Pairs], dict[str, Any]] | None
+
 
 def parse_json(
     text: str | bytes,
@@ -19,16 +21,13 @@ def parse_json(
     line: int | None,
     parse_float: Callable[[str], Any] = float,
     *,
-    unique_keys: bool = False,
+    objects: MakeObject = None,
 ) -> Any:
-    """`line` is where `text` stands in its file, or None if it is the whole file.
-
-    With `unique_keys`, a repeated key is an error: JSON would silently keep the last.
-    """
+    """`line` is where `text` stands in its file, or None if it is the whole file."""
     try:
         if isinstance(text, bytes):
             text = text.decode(json.detect_encoding(text))
-        return _decoder(parse_float, unique_keys).decode(text)
+        return _decoder(parse_float, objects).decode(text)
     except KeyError as error:
         raise OutlayError(f"the key {quoted(error.args[0])} appears twice", "keep one", file, line) from None
     except json.JSONDecodeError as error:
@@ -46,20 +45,23 @@ def is_meant_as_json(cell: str) -> bool:
 
 
 @cache
-def _decoder(parse_float: Callable[[str], Any], unique_keys: bool) -> json.JSONDecoder:
+def _decoder(parse_float: Callable[[str], Any], objects: MakeObject) -> json.JSONDecoder:
     """Making one takes as long as parsing a line does."""
-    return json.JSONDecoder(parse_float=parse_float, object_pairs_hook=_unrepeated if unique_keys else None)
+    return json.JSONDecoder(parse_float=parse_float, object_pairs_hook=objects)
 
 
-def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    entries = dict(pairs)
-    if len(entries) < len(pairs):
-        raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+def unrepeated(pairs: Pairs) -> dict[str, Any]:
+    """For text that a person typed, where a repeated key is an error. JSON would silently keep the last."""
+    entries = {}
+    for key, value in pairs:
+        if key in entries:
+            raise KeyError(key)
+        entries[key] = value
     return entries
 
 
 def read_jsonl(
-    path: StrPath, problems: Problems, parse_float: Callable[[str], Any] = float, *, unique_keys: bool = False
+    path: StrPath, problems: Problems, parse_float: Callable[[str], Any] = float, *, objects: MakeObject = None
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line number. Blank lines are passed over, and bad ones go to `problems`."""
     with open(path, "rb") as file:
@@ -71,7 +73,7 @@ def read_jsonl(
             if line.isspace():
                 continue
             try:
-                record = parse_json(line, path, number, parse_float, unique_keys=unique_keys)
+                record = parse_json(line, path, number, parse_float, objects=objects)
             except OutlayError as error:
                 problems.add(*error.problems)
                 continue

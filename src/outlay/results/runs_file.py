@@ -1,8 +1,7 @@
 """The runs file: JSONL or CSV with a row a run, which any program can write."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -17,7 +16,7 @@ from outlay.core.round import Attempt, FieldScore, Outcome, Round, Spend
 from outlay.core.tokens import Tokens
 from outlay.core.words import some
 from outlay.files.header import column_key
-from outlay.files.jsonl import is_meant_as_json, parse_json, read_jsonl
+from outlay.files.jsonl import Pairs, is_meant_as_json, parse_json, read_jsonl
 from outlay.files.node import scalar_of
 from outlay.files.table import Batch, open_table
 from outlay.results import cells
@@ -142,18 +141,41 @@ class _Number(float):
         return self.typed
 
 
+class _Repeating(dict[str, Any]):
+    """An object that repeats a key. That is a fault in a run's own columns, but not within a value."""
+
+    written: list[str]
+
+
+def _object(pairs: Pairs) -> dict[str, Any]:
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        entries = _Repeating(entries)
+        entries.written = [key for key, _ in pairs]
+    return entries
+
+
+def _given_twice(keys: Iterable[str]) -> Iterator[Problem]:
+    spellings: dict[str, list[str]] = {}
+    for key in keys:
+        spellings.setdefault(_column_of(key), []).append(key)
+    for column, (first, *others) in spellings.items():
+        if others and column in _NAMES:
+            yield Problem(f"{column} is given twice, as {quoted(first)} and {quoted(others[0])}", "keep one")
+
+
 def _json(path: Path, layout: Layout, problems: Problems) -> Iterator[Batch]:
     column_of = cache(_column_of)
-    numbered = read_jsonl(path, problems, _Number, unique_keys=True) if layout == "lines" else _items(path)
+    numbered = read_jsonl(path, problems, _Number, objects=_object) if layout == "lines" else _items(path)
     while chunk := dict(islice(numbered, _BATCH_ROWS)):
         records = [
             record if _NAMES.issuperset(record) else {column_of(key): value for key, value in record.items()}
             for record in chunk.values()
         ]
         for (line, given), record in zip(chunk.items(), records, strict=True):
-            if len(record) < len(given):  # two spellings of one column
-                ((twice, _),) = Counter(map(column_of, given)).most_common(1)
-                problems.add(_placed(Problem(f"the key {quoted(twice)} appears twice", "keep one"), path, layout, line))
+            keys = given.written if isinstance(given, _Repeating) else given
+            if len(record) < len(keys):
+                problems.add(*(_placed(problem, path, layout, line) for problem in _given_twice(keys)))
         # Of a column that is not read, only the name is wanted.
         names = set().union(*records)
         yield Batch(list(chunk), {name: _column(name, records) if name in _NAMES else [] for name in names})
@@ -171,7 +193,7 @@ def _column_of(key: str) -> str:
 
 
 def _items(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    document = parse_json(path.read_bytes(), path, None, _Number, unique_keys=True)
+    document = parse_json(path.read_bytes(), path, None, _Number, objects=_object)
     for number, record in enumerate(document if isinstance(document, list) else [document], 1):
         if not isinstance(record, dict):
             raise OutlayError(f"item {number:,} is not a JSON object", "write one {...} a run", path)

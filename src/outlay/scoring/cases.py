@@ -7,7 +7,7 @@ from typing import Any
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.plan import Case, Expectation
 from outlay.core.words import choose_from
-from outlay.files.jsonl import MAX_LINE_BYTES, is_meant_as_json, parse_json, read_jsonl
+from outlay.files.jsonl import MAX_LINE_BYTES, is_meant_as_json, parse_json, read_jsonl, unrepeated
 from outlay.files.node import Node
 from outlay.files.text import StrPath, read_text
 from outlay.scoring.modes import MODES
@@ -60,11 +60,11 @@ def _nodes(path: Path, encoding: str | None, problems: Problems) -> Iterator[Nod
     if path.is_dir():
         yield from _folder_nodes(path, encoding, problems)
     elif suffix in _LINES:
-        yield from (Node.of(record, path, line) for line, record in read_jsonl(path, problems, unique_keys=True))
+        yield from (Node.of(record, path, line) for line, record in read_jsonl(path, problems, objects=unrepeated))
     elif suffix in _TABLES:
         yield from _table_nodes(path, encoding, problems)
     elif suffix == ".json":
-        yield from _listed(Node.of(parse_json(read_text(path, MAX_LINE_BYTES), path, None, unique_keys=True), path))
+        yield from _listed(Node.of(parse_json(read_text(path, MAX_LINE_BYTES), path, None, objects=unrepeated), path))
     else:
         from outlay.files.yaml import load_documents
 
@@ -111,7 +111,7 @@ def _cell(column: str, text: str, path: Path, line: int) -> Any:
     if not text.strip():
         return None
     is_json = column == "goal_state" or (column == "input" and is_meant_as_json(text))
-    return parse_json(text, path, line, unique_keys=True) if is_json else text
+    return parse_json(text, path, line, objects=unrepeated) if is_json else text
 
 
 def _case(node: Node) -> Case:
