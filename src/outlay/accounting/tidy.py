@@ -110,11 +110,12 @@ def tidy(
         marks = {_MARKS[decimal]} if decimal else _marks_shown(table, source)
     with opened() as table:
         copy = _Copy(table, source, mend.Notation(marks, bool(decimal), source.numbers))
-        content = b"".join(text.encode() for text in copy.pieces())
+        content = io.BytesIO()  # a join would hold it all twice
+        content.writelines(text.encode() for text in copy.pieces())
     if output is None:
-        write_fresh({target: content}, "delete it, or name the copy with -o")
+        write_fresh({target: content.getvalue()}, "delete it, or name the copy with -o")
     else:
-        write_whole(target, content)
+        write_whole(target, content.getvalue())
     changes = tuple(Change(*change, tuple(lines)) for change, lines in copy.changes.items())
     layout = tuple(_layout_changes(table, copy.columns, source, encoding))
     warnings = tuple(lookalike_warnings(copy.configurations))
