@@ -40,10 +40,8 @@ def write_files(folder: Path, attempts: int, seed: int) -> tuple[Path, Path]:
 def measure(bench: Bench) -> Iterator[Row]:
     rows = bench.scaled(1_000_000)
     tasks, attempts = write_files(bench.folder, rows, bench.seed)
-    size, bare = (
-        f"{rows:,} attempts",
-        ("a bare csv.reader pass", bench.command(sys.executable, "-c", BARE_PASS, attempts)),
-    )
+    size = f"{rows:,} attempts"
+    bare = "a bare csv.reader pass", bench.command(sys.executable, "-c", BARE_PASS, attempts)
     command = bench.command(OUTLAY, "summarize", "--tasks", tasks, "--attempts", attempts)
     yield Row("summarize", size, command, bench.call(lambda: summarize(tasks, attempts)), *bare)
 

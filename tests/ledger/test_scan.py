@@ -21,6 +21,7 @@ from outlay.ledger.scan import scan
 from outlay.ledger.store import ledger_path, open_ledger
 from outlay.ledger.tallies import tallies
 from outlay.logs.agents import AGENTS
+from tests.conditions import capped
 from tests.logs.lines import (
     CLAUDE,
     append,
@@ -206,15 +207,11 @@ def test_a_kill_at_any_point_of_a_scan_loses_nothing_and_doubles_nothing(home):
 
 @posix
 def test_a_full_disk_is_explained_and_loses_nothing(home, cli):
-    import resource
-
     outlay.sync()
     truth = make_logs(home, megabytes=10)
     limit = os.path.getsize(ledger_path())
 
-    assert "free some space" in cli.refusal(
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-    )
+    assert "free some space" in cli.refusal(preexec_fn=capped("RLIMIT_FSIZE", limit))
     assert counted() == truth
 
 

@@ -8,6 +8,7 @@ import pytest
 import outlay
 from outlay.cli.main import COMMANDS
 from outlay.cli.parser import parser_for
+from tests.conditions import ASCII_LOCALE, capped
 
 RUNS = "case,run,passed\n報表\x1b[2J,1,true\n"
 
@@ -43,7 +44,7 @@ def test_a_slip_is_one_line_with_its_remedy(cli):
 
 
 def test_an_ascii_locale_prints_chinese_and_no_escape_code(cli, write):
-    environment = os.environ | {"LANG": "C", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    environment = os.environ | ASCII_LOCALE
 
     assert "報表\\x1b[2J" in cli("gate", write("runs.csv", RUNS), status=3, env=environment).stdout
 
@@ -100,13 +101,8 @@ def test_a_report_in_a_file_still_shows_its_verdict_and_a_suite_points_to_its_ro
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets limits that only Linux enforces")
 def test_a_write_that_is_cut_short_names_its_file_and_leaves_what_was_there(cli, write, home):
-    def little_disk():
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
     runs, report = write("runs.csv", RUNS), write("out/report.html", "the last report")
-    options = {"preexec_fn": little_disk, "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}}
+    options = {"preexec_fn": capped("RLIMIT_FSIZE", 100), "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}}
 
     assert f"{report}: file too large" in cli.refusal("gate", runs, "-o", report, **options)
     assert ".csv: file too large" in cli.refusal("init", "attempts", "out", **options)
@@ -115,14 +111,9 @@ def test_a_write_that_is_cut_short_names_its_file_and_leaves_what_was_there(cli,
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets limits that only Linux enforces")
 def test_a_lack_of_memory_is_not_called_a_bug(cli, write):
-    def little_memory():
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_DATA, (100 << 20, 100 << 20))
-
     runs = write("runs.jsonl", '{"case": "a", "run": 1, "passed": true, "output": [' + "[]," * 3_000_000 + "[]]}\n")
 
-    assert "not enough memory" in cli.refusal("gate", runs, preexec_fn=little_memory)
+    assert "not enough memory" in cli.refusal("gate", runs, preexec_fn=capped("RLIMIT_DATA", 100 << 20))
 
 
 def test_a_report_never_replaces_its_own_input(cli, write):

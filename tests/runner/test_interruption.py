@@ -15,6 +15,7 @@ import pytest
 from outlay.core.errors import OutlayError
 from outlay.release.gate import gate
 from outlay.runner.run import run
+from tests.conditions import capped
 from tests.mock_vendor import Reply
 from tests.runner.rig import COMMAND, HANG, PYTHON, WRONG, case, endings, gone, until, write_suite
 
@@ -141,13 +142,8 @@ def assert_nothing_lost(folder, vendor):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="sets a file size limit")
 def test_a_full_disk_stops_the_round_before_any_call_goes_unrecorded(cli, suite, vendor):
-    import resource
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
-
     path = suite(case("a", calls=2), repeats=40)
-    assert "journal.jsonl" in cli.refusal("run", path, "--out", "round", preexec_fn=limit)
+    assert "journal.jsonl" in cli.refusal("run", path, "--out", "round", preexec_fn=capped("RLIMIT_FSIZE", 6000))
 
     spend = gate("round").configurations[0].spend
     assert 0 < len(vendor.bills) <= spend.tokens.input // 1000 + spend.cost.unknown

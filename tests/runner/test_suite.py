@@ -11,6 +11,7 @@ from outlay.core.errors import OutlayError
 from outlay.runner.run import run
 from outlay.runner.suite import load_suite
 from outlay.starters.install import init
+from tests.conditions import ASCII_LOCALE
 from tests.runner.rig import COMMAND, WRONG, case
 
 CASES = "cases: [{id: a, goal_state: {x: {mode: equals, value: 1}}}]\n"
@@ -78,7 +79,7 @@ def test_a_low_limit_on_open_files_does_not_stop_a_wide_round(cli, suite):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a process's arguments are always Unicode")
 def test_a_name_that_an_ascii_locale_cannot_pass_to_the_agent_is_refused_with_the_remedy(cli, suite):
-    environment = os.environ | {"LANG": "C", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    environment = os.environ | ASCII_LOCALE
 
     assert "set PYTHONUTF8=1" in cli.refusal("run", suite(case("退款"), agent=COMMAND), env=environment)
 
