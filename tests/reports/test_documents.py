@@ -45,6 +45,20 @@ def test_a_share_is_never_rounded_to_all_or_nothing():
     assert [figures.percent(share) for share in (0, 0.0001, 0.9999, 1)] == ["0%", "<1%", "99%", "100%"]
 
 
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("Run `outlay doctor`, or `--json` with `trace: full`.", ["outlay doctor", "--json", "trace: full"]),
+        ("a `stray and `outlay why` *x*", ["outlay why"]),
+        ("`outlay @someone` `--a|b` `outlay``--json` `rm -r`", []),
+    ],
+)
+def test_markdown_shows_only_a_command_as_code(text, code):
+    (inline,) = MarkdownIt().parseInline(to_markdown([Span(text)]).strip())
+
+    assert [each.content for each in inline.children if each.type != "text"] == code
+
+
 def test_markdown_fits_a_pull_request_comment_and_keeps_its_caveats():
     text = to_markdown([Span("RELEASED", "good"), Table(["Case"], [["x" * 100]] * 5000), Bullets(["a caveat"])])
 

@@ -1,4 +1,8 @@
+import re
+import subprocess
+import sys
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -11,10 +15,23 @@ def named(path):
     return getattr(import_module(module), name)
 
 
-@pytest.mark.parametrize("class_path", REPORTS)
-def test_the_registry_names_real_classes_and_functions(class_path):
-    assert callable(named(f"outlay.{class_path}").to_json)
-    assert all(callable(named(f"outlay.reports.{function}")) for function in REPORTS[class_path].values())
+@pytest.mark.parametrize("kind", REPORTS)
+def test_the_registry_names_real_classes_and_functions(kind):
+    package, name = kind.split(".")
+    sources = (Path(outlay.__file__).parent / package).rglob("*.py")
+
+    assert sum(len(re.findall(rf"^class {name}\b", each.read_text("utf-8"), re.M)) for each in sources) == 1
+    assert all(callable(named(f"outlay.reports.{function}")) for function in REPORTS[kind].values())
+
+
+@pytest.mark.parametrize("line", ["gate runs.csv", "budget runs.csv", "usage", "history"])
+def test_a_json_report_imports_no_layout(write, line):
+    write("runs.csv", "case,run,passed\na,1,true\n")
+    program = "import sys; from outlay.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+
+    done = subprocess.run([sys.executable, "-c", program, *line.split(), "--json"], capture_output=True, text=True)
+    modules = done.stdout.splitlines()[-1].split()
+    assert [each for each in modules if each.startswith("outlay.reports.")] == ["outlay.reports.formats"]
 
 
 @pytest.mark.parametrize("format", ["text", "json", "markdown", "junit", "html"])

@@ -3,17 +3,16 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from stat import S_ISREG
 from typing import TYPE_CHECKING
 
 from outlay.core.errors import OutlayError
-from outlay.reports.document import Document
+from outlay.files.redirection import redirected_among
 from outlay.reports.formats import FORMATS, document_of, format_report
-from outlay.reports.terminal import inert, to_text
 
 if TYPE_CHECKING:
+    from outlay.reports.document import Document
     from outlay.rounds.report import GateReport
 
 _EXTENSIONS = {"md": "markdown", "xml": "junit", "txt": "text", "htm": "html"}
@@ -146,22 +145,27 @@ def emit_text(args: argparse.Namespace, text: str | Iterable[str]) -> None:
 
 def _note_redirection() -> None:
     """Keep `outlay gate ROUND > result.txt` from making a new version of the agent, as `-o` is kept from it."""
-    with suppress(OSError, ValueError):
-        if S_ISREG((ours := os.fstat(sys.stdout.fileno())).st_mode):
+
+    def candidates() -> Iterator[str]:
+        """Only Linux says which file stdout is. Elsewhere it is found if it is in this folder."""
+        yield os.path.realpath("/dev/fd/1")
+        yield from os.listdir()
+
+    with suppress(OSError):
+        for path in redirected_among(candidates()):
             from outlay.journal.index import note_created
 
-            # Only Linux says which file it is. Elsewhere it is found if it is in this folder.
-            for path in (os.path.realpath("/dev/fd/1"), *os.listdir()):
-                if os.path.isfile(path) and os.path.samestat(os.stat(path), ours):
-                    note_created(path)
+            note_created(path)
 
 
 def render(report: object, format: str, terminal: bool = False) -> str:
     return as_text(document_of(report), terminal) if format == "text" else format_report(report, format)
 
 
-def as_text(document: Document, terminal: bool) -> str:
+def as_text(document: "Document", terminal: bool) -> str:
     """Fitted and coloured for stdout if that is a `terminal`, and otherwise plain in 80 columns."""
+    from outlay.reports.terminal import to_text
+
     if not terminal:
         return to_text(document)
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
@@ -180,6 +184,8 @@ def _encoded(text: str) -> bytes:
 
 def say(line: str) -> None:
     """One line of progress, warning or error, on stderr. That nobody is reading it must not change the outcome."""
+    from outlay.reports.terminal import inert
+
     with suppress(OSError):
         print(inert(line), file=sys.stderr, flush=True)
 

@@ -1,48 +1,48 @@
 """The registry of reports, and `format_report`, which writes any of them in any format that it has."""
 
-import sys
 from collections.abc import Iterator
 from importlib import import_module
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from outlay.core.errors import OutlayError, quoted
-from outlay.reports.document import Document
-from outlay.reports.terminal import to_text
+
+if TYPE_CHECKING:
+    from outlay.reports.document import Document
 
 FORMATS = ("text", "json", "markdown", "csv", "junit", "html", "otlp")
 REPORTS = {
-    "accounting.report.Summary": {"text": "summary.document", "html": "summary.page"},
-    "accounting.tidy.TidyReport": {"text": "tidy.document"},
-    "estimate.capture.SetAside": {"text": "capture.set_aside_document"},
-    "estimate.backlog.Backlog": {"text": "forecast.backlog_document"},
-    "estimate.forecast.Backtest": {"text": "forecast.backtest_document"},
-    "estimate.capture.Capture": {"text": "capture.capture_document"},
-    "estimate.changes.report.Changes": {"text": "changes.document"},
-    "estimate.forecast.Forecast": {"text": "forecast.forecast_document"},
-    "estimate.history.History": {"text": "history.history_document", "html": "history.history_page"},
-    "estimate.record.Recorded": {"text": "capture.record_document"},
-    "estimate.recount.Recount": {"text": "capture.recount_document"},
-    "estimate.history.Velocity": {"text": "history.velocity_document"},
-    "pricing.quote.Quote": {"text": "prices.quote_document"},
-    "pricing.update.PriceUpdate": {"text": "prices.update_document"},
-    "rounds.budget.Budget": {"text": "budget.document"},
-    "rounds.compare.report.CompareReport": {"text": "compare.document", "html": "compare_page.page"},
-    "rounds.report.GateReport": {"text": "gate.document", "html": "gate_page.page", "junit": "junit.to_junit"},
-    "rounds.trace.Trace": {"text": "trace.document", "otlp": "otlp.to_otlp"},
-    "runner.coding.from_git.report.GitTasks": {"text": "git_tasks.document"},
-    "spending.doctor.Checkup": {"text": "ledger.doctor_document"},
-    "spending.export.Export": {"text": "ledger.export_document"},
-    "spending.limits.Limits": {"text": "limits.document"},
-    "spending.merge.Merged": {"text": "ledger.merge_document"},
-    "spending.reconciliation.Reconciliation": {"text": "reconcile.document"},
-    "spending.report.Usage": {"text": "usage.document", "html": "usage_page.page"},
-    "spending.statusline.Status": {"text": "statusline.document"},
-    "spending.sync.Synced": {"text": "ledger.sync_document"},
-    "spending.why_report.Why": {"text": "why.document"},
-    "starters.install.Started": {},
+    "accounting.Summary": {"text": "summary.document", "html": "summary.page"},
+    "accounting.TidyReport": {"text": "tidy.document"},
+    "estimate.SetAside": {"text": "capture.set_aside_document"},
+    "estimate.Backlog": {"text": "forecast.backlog_document"},
+    "estimate.Backtest": {"text": "forecast.backtest_document"},
+    "estimate.Capture": {"text": "capture.capture_document"},
+    "estimate.Changes": {"text": "changes.document"},
+    "estimate.Forecast": {"text": "forecast.forecast_document"},
+    "estimate.History": {"text": "history.history_document", "html": "history.history_page"},
+    "estimate.Recorded": {"text": "capture.record_document"},
+    "estimate.Recount": {"text": "capture.recount_document"},
+    "estimate.Velocity": {"text": "history.velocity_document"},
+    "pricing.Quote": {"text": "prices.quote_document"},
+    "pricing.PriceUpdate": {"text": "prices.update_document"},
+    "rounds.Budget": {"text": "budget.document"},
+    "rounds.CompareReport": {"text": "compare.document", "html": "compare_page.page"},
+    "rounds.GateReport": {"text": "gate.document", "html": "gate_page.page", "junit": "junit.to_junit"},
+    "rounds.Trace": {"text": "trace.document", "otlp": "otlp.to_otlp"},
+    "runner.GitTasks": {"text": "git_tasks.document"},
+    "spending.Checkup": {"text": "ledger.doctor_document"},
+    "spending.Export": {"text": "ledger.export_document"},
+    "spending.Limits": {"text": "limits.document"},
+    "spending.Merged": {"text": "ledger.merge_document"},
+    "spending.Reconciliation": {"text": "reconcile.document"},
+    "spending.Usage": {"text": "usage.document", "html": "usage_page.page"},
+    "spending.Status": {"text": "statusline.document"},
+    "spending.Synced": {"text": "ledger.sync_document"},
+    "spending.Why": {"text": "why.document"},
+    "starters.Started": {},
 }
-"""Each report's class, under `outlay`, and the functions in this package that lay it out.
+"""Each report's package and class, and the functions in this package that lay it out.
 
 Both are given by name so that a command imports only its own. `text` returns a `Document`, which serves Markdown too,
 and `html` a `Page`. JSON comes from the report's `to_json()`, and CSV from its `to_rows()`, if it has one.
@@ -55,7 +55,7 @@ def format_report(report: object, format: str = "text") -> str:
     A `Round` from `load_round` is judged first, and gives the report of `gate`.
     """
     found: Any = report
-    if _is_instance(report, "core.round.Round"):
+    if _kind_of(report) == "core.Round":
         from outlay.rounds.gate import judge_round
 
         found = judge_round(found)
@@ -67,6 +67,10 @@ def format_report(report: object, format: str = "text") -> str:
         from outlay.files.spreadsheet import to_csv
 
         return to_csv(found.to_rows())
+    if format == "text":
+        from outlay.reports.terminal import to_text
+
+        return to_text(document_of(found))
     if format == "markdown":
         from outlay.reports.markdown import to_markdown
 
@@ -75,7 +79,7 @@ def format_report(report: object, format: str = "text") -> str:
         from outlay.reports.html.render import to_html
 
         return to_html(_lay_out(found, "html"))
-    return to_text(document_of(found)) if format == "text" else str(_lay_out(found, format))
+    return str(_lay_out(found, format))
 
 
 def json_list_in_pieces(items: Iterator[Any]) -> Iterator[str]:
@@ -87,7 +91,7 @@ def json_list_in_pieces(items: Iterator[Any]) -> Iterator[str]:
     yield "[]\n" if opening == "[" else "\n]\n"
 
 
-def document_of(report: object) -> Document:
+def document_of(report: object) -> "Document":
     document: Document = _lay_out(report, "text")
     return document
 
@@ -110,14 +114,13 @@ def _lay_out(report: object, format: str) -> Any:
 
 
 def _layouts_of(report: object) -> dict[str, str]:
-    for class_path, layouts in REPORTS.items():
-        if _is_instance(report, class_path):
-            return layouts
-    remedy = "pass what a function such as `outlay.gate` or `outlay.usage` returned"
-    raise OutlayError(f"{type(report).__name__} is not a kind of report", remedy)
+    if (kind := _kind_of(report)) not in REPORTS:
+        remedy = "pass what a function such as `outlay.gate` or `outlay.usage` returned"
+        raise OutlayError(f"{type(report).__name__} is not a kind of report", remedy)
+    return REPORTS[kind]
 
 
-def _is_instance(value: object, class_path: str) -> bool:
-    """`isinstance` that imports nothing: a class whose module is not loaded has no instances."""
-    module, _, name = f"outlay.{class_path}".rpartition(".")
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+def _kind_of(report: object) -> str:
+    """`rounds.Budget` for an `outlay.rounds.budget.Budget`."""
+    package = type(report).__module__.removeprefix("outlay.").partition(".")[0]
+    return f"{package}.{type(report).__name__}"

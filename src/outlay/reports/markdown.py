@@ -13,10 +13,15 @@ MAX_CHARACTERS = 60_000
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )|(?<=^\d\d)[.)](?= )")
 # GitHub acts on mentions, issue numbers, addresses and :emoji: even when they are escaped; a word joiner stops it.
 _AUTOLINK = re.compile(r"(@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|www(?=\.)|GH(?=-\d))")
+_COMMAND = re.compile(r"(?<!\S)(`(?=outlay|git |--|[a-z_]+: )[\w .:=/-]+`)(?!`)")
+"""A command, a flag or a setting that a report advises, such as `outlay doctor`, `--json` or `trace: full`."""
 
 
 def escape(text: str) -> str:
-    return _AUTOLINK.sub(r"\1&#8288;", _MARKUP.sub(r"\\\g<0>", inert(text).strip()))
+    """`text` with no markup, except that a command in backticks is shown as code."""
+    pieces = _COMMAND.split(inert(text).strip())
+    pieces[::2] = (_AUTOLINK.sub(r"\1&#8288;", _MARKUP.sub(r"\\\g<0>", piece)) for piece in pieces[::2])
+    return "".join(pieces)
 
 
 def to_markdown(document: Document) -> str:
