@@ -246,3 +246,20 @@ def test_a_cell_is_compared_as_the_kind_of_value_that_is_expected(write, value, 
 def test_a_recall_floor_is_a_share(files):
     with pytest.raises(OutlayError, match="from 0 to 1"):
         outlay.gate(files(*clean())[0], recall_floor=70)
+
+
+def test_a_suite_stands_for_its_latest_round(cli, write):
+    assert "there is no such suite" in cli.refusal("gate")
+    write("agent.py", "def echo(given): return given")
+    agents = {name: {"python": "agent:echo", "uses_model": False} for name in "ab"}
+
+    def suite(case):
+        cases = [{"id": case, "input": 1, "goal_state": {"$": {"mode": "equals", "value": 1}}}]
+        return write("suite.yaml", json.dumps({"cases": cases, "repeats": 1, "configurations": agents}))
+
+    assert "no round yet" in cli.refusal("gate", suite("old"))
+    outlay.run(suite("old"), out="first"), outlay.run(suite("new"), out="second")
+
+    for command in ("gate", "compare", "trace"):
+        assert cli(command).stderr == "The suite's latest round is second\n"
+    assert [row.case.id for row in outlay.gate(".").configurations[0].by_case] == ["new"]

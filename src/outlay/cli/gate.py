@@ -3,6 +3,7 @@ one of its runs, or as many as its policy asks: exit 0. Exit 1 is a failure, and
 3 is missing or unjudged runs.
 
 examples:
+  outlay gate
   outlay gate runs.jsonl --cases cases/ --repeats 5
   outlay gate results.json --min-pass-rate 98%
 """
@@ -12,19 +13,37 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from outlay.cli.output import add_output_flags, emit_verdict
+from outlay.cli.output import add_output_flags, emit_verdict, say
 from outlay.cli.parser import add_plan_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "round", nargs="+", metavar="ROUND", help="a round folder (or its shards), a runs file, or a harness's results"
-    )
+    add_round_argument(parser)
     add_plan_flags(parser)
     parser.add_argument("--configuration", metavar="NAME", help="judge only this configuration")
     parser.add_argument("--recall-floor", metavar="SHARE", type=_share, help="warn if recall is below this, say 70%%")
     add_output_flags(parser, "text", "json", "markdown", "junit", "html")
     add_policy_flags(parser, "policy, for results that Outlay did not run")
+
+
+def add_round_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "round",
+        nargs="*",
+        default=["suite.yaml"],
+        metavar="ROUND",
+        help="a round folder (or its shards), a runs file, a harness's results, or a suite for its latest round"
+        " (default: suite.yaml)",
+    )
+
+
+def named_round(path: str) -> str:
+    """The round that an argument names. For a suite that is its latest round, and the user is told which."""
+    from outlay.rounds.load import latest_round
+
+    if (round := str(latest_round(path))) != path:
+        say(f"The suite's latest round is {round}")
+    return round
 
 
 def add_policy_flags(parser: argparse.ArgumentParser, title: str) -> None:
@@ -48,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     from outlay.rounds.gate import gate
 
     report = gate(
-        args.round,
+        [named_round(path) for path in args.round],
         cases=args.cases,
         repeats=args.repeats,
         configuration=args.configuration,

@@ -8,19 +8,13 @@ examples:
 
 import argparse
 
-from outlay.cli.output import add_output_flags, emit, say
+from outlay.cli.gate import add_round_argument, named_round
+from outlay.cli.output import add_output_flags, emit
 from outlay.cli.parser import add_plan_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "round",
-        nargs="*",
-        default=["suite.yaml"],
-        metavar="ROUND",
-        help="a round folder (or its shards), a runs file, a harness's results, or a suite for its latest round"
-        " (default: suite.yaml)",
-    )
+    add_round_argument(parser)
     parser.add_argument("--case", metavar="ID", help="only this case, or those that match a glob")
     parser.add_argument("--run", dest="repeat", metavar="N", type=int, help="only this run of each case, from 1")
     parser.add_argument("--configuration", metavar="NAME", help="only this configuration")
@@ -33,15 +27,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pathlib import Path
-
-    from outlay.rounds.load import latest_round
     from outlay.rounds.trace import trace
 
-    if latest := latest_round(Path(args.round[0])) if len(args.round) == 1 else None:
-        say(f"The suite's latest round is {latest}")
     report = trace(
-        latest or args.round,
+        [named_round(path) for path in args.round],
         case=args.case,
         run=args.repeat,
         configuration=args.configuration,
