@@ -1,6 +1,7 @@
 """The one rule for every file that a command writes."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 import outlay
 from outlay.cli.main import COMMANDS, main
 from outlay.cli.parser import parser_for
-from outlay.reports.recognize import SIGNATURES, is_report_of
+from outlay.reports.recognize import JSON_KEYS, is_report_of
 from outlay.tour.made_up_logs import write_session
 
 RUNS = "case,run,passed\na,1,true\n"
@@ -22,6 +23,7 @@ REPORTS = [
     "gate flaky",
     "gate fixed",
     "gate several.csv",
+    "trace flaky",
     "compare flaky fixed",
     "compare several.csv",
     "budget flaky",
@@ -40,6 +42,7 @@ REPORTS = [
     "prices gpt-5.4-mini",
     "record --project-root shop --set-aside",
     "capture --project-root shop --spec-slug again",
+    "changes --project-root shop",
     "forecast --project-root shop",
     "forecast --project-root shop --spec-level 2",
     "forecast --project-root shop --backtest",
@@ -78,11 +81,13 @@ def runs(write):
 
 
 def test_every_command_with_a_report_can_recognise_it():
-    assert set(SIGNATURES) == {command for command in COMMANDS if parser_for(command).get_default("formats")}
+    assert {*JSON_KEYS, "run", "rescore"} == {
+        command for command in COMMANDS if parser_for(command).get_default("formats")
+    }
 
 
 @pytest.mark.parametrize("line", REPORTS)
-def test_a_report_is_replaced_by_its_own_command_until_someone_adds_to_it(demo, home, line):
+def test_a_report_is_replaced_by_its_own_command_until_someone_edits_it(demo, home, line):
     command = line.split()[0]
     for format in parser_for(command).get_default("formats"):
         if command == "history" and "--backlog" in line and format in ("json", "csv"):
@@ -96,7 +101,10 @@ def test_a_report_is_replaced_by_its_own_command_until_someone_adds_to_it(demo, 
             assert main(words) in (0, 1, 3), format
         path.write_bytes(report)
         assert main(["prices" if command == "sync" else "sync", "-o", str(path)]) == 2
-        for changed in (report + b"Ask why.\n", report + b"\n## Notes\n\n- Ask why.\n", b"# Notes\n\n" + report):
+        edits = [report + b"Ask why.\n", report + b"\n## Notes\n\n- Ask why.\n", b"# Notes\n\n" + report]
+        if format not in ("json", "otlp"):
+            edits.append(report.replace(b"\n", b"\nAsk why.\n", 1))
+        for changed in edits:
             path.write_bytes(changed)
             assert (main(words), path.read_bytes()) == (2, changed), format
 
@@ -104,6 +112,24 @@ def test_a_report_is_replaced_by_its_own_command_until_someone_adds_to_it(demo, 
 @pytest.mark.parametrize("path", sorted(Path(__file__).with_name("released_reports").iterdir()), ids=lambda p: p.name)
 def test_a_report_of_the_first_release_is_recognised(path):
     assert is_report_of(path.stem, path)
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html", "junit"])
+def test_a_saved_report_is_the_printed_one_with_a_checksum(cli, runs, home, format):
+    cli("gate", runs, "--format", format, "-o", "report", status=3)
+    saved = (home / "report").read_text(encoding="utf-8")
+
+    printed = outlay.format_report(outlay.gate(runs), format)
+    assert re.sub(r"\n.*Written by outlay gate, checksum \w{8}.*\n", "", saved) == printed
+    (home / "report").write_text(saved.replace("INCOMPLETE", "Incomplete").replace("release", "ship"), "utf-8")
+    assert "--force" in cli.refusal("gate", runs, "-o", "report")
+
+
+@pytest.mark.parametrize("added", ["Total,1,2,3", ",1,2,3", "ask why,,,"])
+def test_a_table_with_a_row_that_someone_added_is_kept(cli, write, added):
+    write("v.csv", f"cycle_id,spec_level,work_metric,wall_clock_seconds\na,1,2,3\n{added}\n")
+
+    assert "--force" in cli.refusal("velocity", "-o", "v.csv")
 
 
 def test_a_history_is_recognised_whatever_keys_its_records_have(cli, write):

@@ -40,6 +40,8 @@ class ConfigurationSummary:
     """In `Summary.overall`, the 95% interval of `cost_per_accepted_task` on tasks like these."""
     judge_cost: Cost | None = None
     """What grading cost, where a round used a judge. It is in no other figure."""
+    cut_off_tasks: int = 0
+    """The tasks of a round whose every attempt was cut off from outside, so that they have no verdict yet."""
 
     @property
     def label(self) -> str:
@@ -59,6 +61,10 @@ class ConfigurationSummary:
     def success_rate(self) -> float:
         """The share of planned tasks, attempted or not, that were accepted."""
         return self.unique_accepted_tasks / self.planned_tasks
+
+    @property
+    def undecided_tasks(self) -> int:
+        return len(self.not_attempted) + self.cut_off_tasks
 
     @property
     def first_attempt_success_rate(self) -> float:
@@ -82,7 +88,7 @@ class ConfigurationSummary:
         if self.status != "complete":
             return "tasks not attempted"
         if not self.unique_accepted_tasks:
-            return "no task accepted"
+            return "runs were cut off" if self.cut_off_tasks else "no task accepted"
         return "costs unknown" if self.cost.unknown else ""
 
     def to_json(self) -> dict[str, Any]:

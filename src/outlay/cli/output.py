@@ -21,10 +21,14 @@ _MISLEADING = (*FORMATS, "jsonl", "parquet", "pdf", "png", "svg", "tsv", "xls", 
 
 
 def add_output_flags(parser: argparse.ArgumentParser, *formats: str) -> None:
-    """Add `--format`, `--json`, `-o` and, if there is a page, `--open`. The first of `formats` is the default."""
+    """Add `--format`, `--json`, `-o` and, if there is a page, `--open`.
+
+    The first of `formats` is the default, except that a terminal gets text.
+    """
     group = parser.add_argument_group("output")
+    default = "text" if formats[0] == "text" else f"text at a terminal and {formats[0]} elsewhere"
     group.add_argument(
-        "--format", choices=formats, type=str.lower, help=f"default: the extension of -o, or else {formats[0]}"
+        "--format", choices=formats, type=str.lower, help=f"default: the extension of -o, or else {default}"
     )
     group.add_argument("--json", dest="format", action="store_const", const="json", help="short for --format json")
     group.add_argument("-o", "--output", metavar="FILE", help="write to FILE, not to stdout")
@@ -76,8 +80,17 @@ def _named_files(args: argparse.Namespace) -> list[str]:
 
 
 def chosen_format(args: argparse.Namespace) -> str:
-    implied = _implied_format(args)
-    return str(args.format or (implied if implied in args.formats else "html" if args.open else args.formats[0]))
+    if args.format:
+        return str(args.format)
+    if (implied := _implied_format(args)) in args.formats:
+        return implied
+    if args.open:
+        return "html"
+    return "text" if _is_for_terminal(args) else str(args.formats[0])
+
+
+def _is_for_terminal(args: argparse.Namespace) -> bool:
+    return not args.output and sys.stdout.isatty()
 
 
 def wants_page(args: argparse.Namespace) -> bool:
@@ -94,7 +107,7 @@ def emit(args: argparse.Namespace, report: object) -> None:
     """Write `report` as the flags ask."""
     format = chosen_format(args)
     if args.output or not (args.open and format == "html"):
-        emit_text(args, render(report, format, terminal=not args.output and sys.stdout.isatty()))
+        emit_text(args, render(report, format, _is_for_terminal(args)))
     if args.open:
         is_saved = format == "html" and args.output and os.path.isfile(args.output)
         open_in_browser(args.output if is_saved else _temporary_page(report))
@@ -134,12 +147,16 @@ def emit_text(args: argparse.Namespace, text: str | Iterable[str]) -> None:
             write(piece)
         _note_redirection()
         return
-    from outlay.files.output import open_output
+    from outlay.files.output import is_stream, open_output
     from outlay.journal.index import note_created
+    from outlay.reports.recognize import with_checksum
 
     check_output_flags(args)  # again, since the work may have taken hours, or made this very file
+    content: Iterable[bytes] = map(_encoded, pieces)
+    if (format := chosen_format(args)) in ("text", "markdown", "html", "junit") and not is_stream(args.output):
+        content = [with_checksum(b"".join(content), args.command, format)]
     with open_output(args.output) as file:
-        file.writelines(map(_encoded, pieces))
+        file.writelines(content)
     note_created(args.output)
 
 

@@ -32,13 +32,18 @@ def check_output(path: StrPath, is_earlier_output: Callable[[Path], bool], force
 
 def check_folder_of(path: StrPath) -> None:
     """Raise unless a file can be made at `path`, so that no work is done for an output that has nowhere to go."""
-    if _descriptor_of(path) is not None or (os.path.exists(path) and not os.path.isfile(path)):
+    if is_stream(path):
         return
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.isdir(folder):
         raise OutlayError("there is no such folder for this file", "create it", path)
     if not os.access(folder, os.W_OK):
         raise OutlayError("its folder cannot be written", "name another", path)
+
+
+def is_stream(path: StrPath) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor, which is written to and never replaced."""
+    return _descriptor_of(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def open_output(path: StrPath) -> AbstractContextManager[BinaryIO]:

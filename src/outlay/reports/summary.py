@@ -134,7 +134,7 @@ def _overview(accounts: Sequence[ConfigurationSummary]) -> Table:
         "Configuration": lambda each: each.label,
         "Per accepted": _unit_cost,
         "95% interval": _interval,
-        "Accepted": lambda each: figures.percent(each.success_rate),
+        "Accepted": lambda each: _rate(each, each.success_rate),
         "On failures": lambda each: _cost(each, each.failed_cost),
     }
     if not any(each.interval for each in accounts):
@@ -156,6 +156,8 @@ def _gaps(account: ConfigurationSummary) -> Iterator[str]:
     elif account.not_attempted:
         tasks = count(len(account.not_attempted), "task")
         yield f"{account.label}: no cost per accepted task, with {tasks} not attempted: {some(account.not_attempted)}"
+    if account.cut_off_tasks:
+        yield f"{account.label}: {count(account.cut_off_tasks, 'task')} cut off before a verdict"
     if account.cost.unknown:
         attempts = f"{account.cost.unknown:,} of {count(account.attempts, 'attempt')}"
         yield f"{account.label}: no total, since the cost of {attempts} is unknown"
@@ -166,7 +168,7 @@ def _unit_cost(account: ConfigurationSummary) -> Span:
         return Span(figures.money(account.cost_per_accepted_task, account.cost.currency), "strong")
     if floor := account.known_cost_per_accepted_task:
         return Span(figures.cost(floor), "warn")
-    return Span("unknown" if account.unique_accepted_tasks or account.not_attempted else "none accepted", "warn")
+    return Span("unknown" if account.unique_accepted_tasks or account.undecided_tasks else "none accepted", "warn")
 
 
 def _cost(account: ConfigurationSummary, spent: Cost) -> str:
@@ -183,7 +185,14 @@ def _accepted(account: ConfigurationSummary) -> str:
 
 
 def _of_planned(account: ConfigurationSummary, tasks: int, rate: float) -> str:
-    return f"{tasks:,} of {account.planned_tasks:,} ({figures.percent(rate)})"
+    return f"{tasks:,} of {account.planned_tasks:,} ({_rate(account, rate)})"
+
+
+def _rate(account: ConfigurationSummary, rate: float) -> str:
+    """A share of the planned tasks, which may yet rise while some have no verdict."""
+    if account.undecided_tasks == account.planned_tasks:
+        return "not run"
+    return ("≥" if account.undecided_tasks else "") + figures.percent(rate)
 
 
 def _tokens(tokens: int | None) -> str:
@@ -291,7 +300,7 @@ def _spend_chart(accounts: Sequence[ConfigurationSummary]) -> Chart:
 
 def _accepted_chart(accounts: Sequence[ConfigurationSummary]) -> Chart | None:
     def points(rates: list[float]) -> list[Point]:
-        return [Point(accounts[at].label, figures.percent(rate), at, rate) for at, rate in enumerate(rates)]
+        return [Point(accounts[at].label, _rate(accounts[at], rate), at, rate) for at, rate in enumerate(rates)]
 
     if not accounts:
         return None
