@@ -189,10 +189,10 @@ def _of_planned(account: ConfigurationSummary, tasks: int, rate: float) -> str:
 
 
 def _rate(account: ConfigurationSummary, rate: float) -> str:
-    """A share of the planned tasks, which may yet rise while some have no verdict."""
+    """A share of the planned tasks, which is a floor if some were cut off."""
     if account.undecided_tasks == account.planned_tasks:
         return "not run"
-    return ("≥" if account.undecided_tasks else "") + figures.percent(rate)
+    return ("≥" if account.cut_off_tasks else "") + figures.percent(rate)
 
 
 def _tokens(tokens: int | None) -> str:
