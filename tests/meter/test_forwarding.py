@@ -197,7 +197,7 @@ def test_an_upstreams_certificate_is_checked_against_the_agents_authorities(rig,
 def test_a_client_that_adds_the_version_only_for_anthropics_own_address_reaches_it(base, path, reached):
     upstreams = Upstreams.of({"ANTHROPIC_BASE_URL": base})
 
-    assert str(Route(upstreams, upstreams.routes["ANTHROPIC_BASE_URL"], "http://meter.test", path).url("")) == reached
+    assert str(Route(upstreams.routes["ANTHROPIC_BASE_URL"], "http://meter.test", path).url("")) == reached
 
 
 def test_a_vendors_own_address_is_the_default():

@@ -5,6 +5,7 @@ import json
 import socket
 import subprocess
 import sys
+import zlib
 from contextlib import suppress
 from http.client import IncompleteRead
 
@@ -305,3 +306,21 @@ def test_a_stream_that_ends_early_or_in_the_servers_error_broke_off(rig, api, ev
     rig.call(api, stream=True)
 
     assert [each.broke_off for each in rig.next_run().readings] == [broke_off]
+
+
+@pytest.mark.parametrize("gzip", [False, True])
+@pytest.mark.parametrize(
+    ("error", "is_the_accounts"),
+    [
+        ({"type": "invalid_request_error", "message": "Your credit balance is too low to access the API."}, True),
+        ({"status": "INVALID_ARGUMENT", "details": [{"reason": "API_KEY_INVALID"}]}, True),
+        ({"type": "invalid_request_error", "message": "max_tokens is too low"}, False),
+    ],
+)
+def test_a_400_that_is_about_the_account_is_told_from_a_bad_request(rig, error, is_the_accounts, gzip):
+    body = json.dumps({"error": error}).encode()
+    sent = zlib.compress(body, wbits=31) if gzip else body
+    rig.reply(status=400, raw=[sent[:20], sent[20:]], headers={"Content-Encoding": "gzip"} if gzip else {})
+
+    assert rig.call("messages").content == sent
+    assert rig.reading == CallResult(status=400, account_refused=is_the_accounts)

@@ -125,7 +125,9 @@ def test_a_request_adds_only_what_no_earlier_request_or_reply_held(api):
         return {"role": role, "content": [{"type": "text", "text": text, **marks}]}
 
     def added(*turns):
-        return parse_request(APIS[api], "", json.dumps(CONVERSATIONS[api](turns)).encode(), "", conversation).messages
+        return parse_request(APIS[api], "", json.dumps(CONVERSATIONS[api](turns)).encode(), "", conversation)[
+            0
+        ].messages
 
     conversation = Conversation()
     assert added(turn("user", "yes", cache_control={})) == (Message("system", "Be kind."), Message("user", "yes"))
@@ -147,7 +149,7 @@ JSON = st.recursive(
 
 @given(api=st.sampled_from(list(APIS)), body=st.dictionaries(KEYS, JSON))
 def test_json_of_any_shape_is_read_without_an_error(api, body):
-    messages = parse_request(APIS[api], "", json.dumps(body).encode(), "", Conversation()).messages
+    messages = parse_request(APIS[api], "", json.dumps(body).encode(), "", Conversation())[0].messages
     result = read(api, body, conversation=Conversation())
 
     assert all(isinstance(message.text, str) for message in messages)

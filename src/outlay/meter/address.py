@@ -12,36 +12,34 @@ from weakref import WeakSet
 
 from outlay.meter.calls import CallRecorder, Tunnel
 from outlay.meter.upstreams import LOOPBACK, Upstreams, is_local
+from outlay.vendors.conversation import Conversation
 
 if TYPE_CHECKING:
     from outlay.meter.relay import Relay
-    from outlay.vendors.conversation import Conversation
+    from outlay.meter.server import Meter
 
 HOST = "127.0.0.1"
 
 NoteTunnel = Callable[[Tunnel], Awaitable[None]]
 
 _STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+_LOCAL_MODEL_PORTS = (11434, 1234)
+"""Ollama's and LM Studio's."""
 
 
 class Address:
     """An unguessable base URL, whose calls are charged to one account at a time."""
 
-    def __init__(
-        self,
-        origin: str,
-        upstreams: Upstreams,
-        account: CallRecorder | None,
-        catch_up: Callable[[], Awaitable[None]],
-        on_close: Callable[[str], object],
-    ) -> None:
+    def __init__(self, meter: Meter, upstreams: Upstreams) -> None:
+        self._meter, self.origin = meter, meter.origin
         self.token = os.urandom(16).hex()
         self.upstreams = upstreams
-        self.account = account
+        self.account: CallRecorder | None = None
         self.admitted = 0
         """How many calls that may be billed were let through."""
         self.conversation: Conversation | None = None
         """What the account's calls have said so far, if text is kept."""
+        self.proxy_port: asyncio.Server | None = None
         self.proxy_variables: dict[str, str] = {}
         self.proxy_login = f"outlay:{self.token}" if any("@" in url for url in upstreams.proxies.values()) else ""
         """Some clients cannot log in to a proxy. So one is asked for only to guard the caller's own proxy's login."""
@@ -49,7 +47,7 @@ class Address:
         """Those to its proxy port."""
         self.trusting: set[bytes] = set()
         """The CONNECT requests after which a client has accepted the meter's certificate."""
-        self.own_origins = [origin]
+        self.own_origins = [meter.origin]
         """Outlay's services on this machine, which no report names."""
         self.agent_reports_usage = False
         """If so, its reports are taken to cover the calls that went around the meter."""
@@ -61,7 +59,6 @@ class Address:
         self._in_flight: dict[asyncio.Task[object], Relay] = {}
         self._fault: BaseException | None = None
         """The first error that the account raised, or that the meter itself did."""
-        self.origin, self._catch_up, self._on_close = origin, catch_up, on_close
 
     def url(self, variable: str) -> str:
         """What stands in for one base URL variable, such as `OPENAI_BASE_URL`."""
@@ -98,11 +95,12 @@ class Address:
         """Whether a new address would leave more base URLs to the agent."""
         return self._untrusted != self.upstreams.untrusted
 
-    def use_proxy(self, port: int, authorities: dict[str, str], own: Mapping[str, str]) -> None:
+    def use_proxy(self, server: asyncio.Server, authorities: dict[str, str], own: Mapping[str, str]) -> None:
         """Make `environment` name the proxy on this port. `own` is the environment that it will be laid over.
 
         The caller's NO_PROXY then applies beyond the meter.
         """
+        self.proxy_port, port = server, server.sockets[0].getsockname()[1]
         url = f"http://{self.proxy_login}@{HOST}:{port}" if self.proxy_login else f"http://{HOST}:{port}"
         # Local services are reached directly, unless one of them is a model's server.
         serves_models = any(is_local(host) for host, _ in self.upstreams.model_hosts)
@@ -127,7 +125,8 @@ class Address:
         """Charge calls to `account` from now on."""
         if self.account is not None:
             raise RuntimeError("the address is still bound; release it first")
-        self.account, self._note_tunnel, self.conversation = account, note_tunnel, None
+        self.account, self._note_tunnel = account, note_tunnel
+        self.conversation = Conversation() if self.upstreams.keeps_text else None
 
     def note_unread(self, host: str, port: int = 0, why: str = "", broke_connection: bool = False) -> bool:
         """Tell of traffic that passes unread, once a run. Returns whether it may pass: a model's needs a run.
@@ -141,6 +140,12 @@ class Address:
         if self._note_tunnel and tunnel not in self._noted and not is_own:
             self._noted[tunnel] = asyncio.ensure_future(self._note_tunnel(tunnel))
         return True
+
+    def note_other_host(self, host: str, port: int, got_model_call: bool = False) -> None:
+        """Tell of traffic to a host that is not listed as a model's. If it plainly is one, the spend is unknown."""
+        serves_models = got_model_call or (port in _LOCAL_MODEL_PORTS and is_local(host))
+        why = f"{host}:{port} serves models; list it under `model_hosts`" if serves_models else ""
+        self.note_unread(host, port, why)
 
     def note_bypass(self, host: str, port: int, connected: bool) -> None:
         """Remember a host that the agent looked up or connected to by itself.
@@ -157,7 +162,7 @@ class Address:
     def _note_bypasses(self) -> None:
         for host, port in self._bypassed:
             if not self.upstreams.is_model_host(host, port):
-                self.note_unread(host, port)
+                self.note_other_host(host, port)
             elif not self.agent_reports_usage:
                 remedy = "let it use HTTPS_PROXY, or call `outlay.report_usage`"
                 self.note_unread(host, port, f"a client went to {host} around the meter's proxy; {remedy}")
@@ -166,9 +171,6 @@ class Address:
         """Tunnel a model host for the rest of the round, since opening a connection to it has broken that one."""
         if self.note_unread(host, why=why, broke_connection=True):
             self.upstreams.unread_hosts.setdefault(host, why)
-
-    def count_admitted(self) -> None:
-        self.admitted += 1
 
     def track(self, task: asyncio.Task[object], relay: Relay) -> None:
         """Count a call as in flight until its task is done."""
@@ -186,7 +188,7 @@ class Address:
         A call still in flight after `grace_seconds` is cut off. An error from the account's hooks is raised here.
         """
         try:
-            await self._catch_up()
+            await self._meter.catch_up()
             self._note_bypasses()
         finally:
             self.account = None
@@ -204,6 +206,6 @@ class Address:
     async def close(self, grace_seconds: float = 0) -> None:
         """Release the address for good."""
         await self.release(grace_seconds)
-        self._on_close(self.token)
+        self._meter.forget(self)
         for connection in list(self.connections):
             connection.abort()

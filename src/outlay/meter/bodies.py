@@ -5,13 +5,13 @@ import time
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
 
 import msgspec
 
 from outlay.core.usage import Message
-from outlay.meter.calls import CallResult
+from outlay.meter.calls import Call, CallResult
 from outlay.pricing.hosts import Seller
 from outlay.pricing.rates import TIERS
 from outlay.vendors.conversation import Conversation
@@ -25,30 +25,26 @@ _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _SERVERS_FAULT = re.compile(r"overloaded|server_error|api_error|rate_limit|\b(429|5\d\d)\b")
 """In the type or the code of an error that comes with status 200."""
 
+_CACHE_STATUS_HEADERS = (
+    "cf-aig-cache-status",  # Cloudflare AI Gateway
+    "helicone-cache",
+    "x-cache-status",  # Kong and nginx
+    "x-openrouter-cache-status",
+    "x-portkey-cache-status",  # also says SEMANTIC HIT
+)
+
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 """Raw values spare a long prompt from being decoded, and are written back byte for byte."""
 
 
-@dataclass(frozen=True, slots=True)
-class ParsedRequest:
-    model: str
-    """Empty if the request names none."""
-    size_bytes: int
-    """Decompressed."""
-    max_output_tokens: int | None
-    body_asking_for_usage: bytes | None
-    """The body to send instead, where the agent's own would get a response with no usage."""
-    messages: tuple[Message, ...] = ()
-    """What the request adds to the conversation, if one is kept."""
-
-
 def parse_request(
     api: Api | None, path: str, content: bytes, encoding: str, conversation: Conversation | None = None
-) -> ParsedRequest:
+) -> tuple[Call, bytes | None]:
+    """The call that a request makes, and the body to send instead if the reply to its own would hold no usage."""
     model = limit = body = None
     messages: tuple[Message, ...] = ()
     with suppress(ValueError, RecursionError):  # it is for the upstream to refuse a malformed request
-        content = _decompressor(encoding)(content)
+        content = decompressor(encoding)(content)
         fields = _decode_fields(content)
         model = msgspec.json.decode(fields.get("model", b"null"))
         limit = _output_limit(fields, api.output_limit_fields) if api else None
@@ -58,7 +54,8 @@ def parse_request(
             messages = conversation.added_by(fields, api.prompt)
     if in_path := _MODEL_IN_PATH.search(path):
         model = in_path[1]
-    return ParsedRequest(model if isinstance(model, str) else "", len(content), limit, body, messages)
+    call = Call(api.name if api else "other", model if isinstance(model, str) else "", len(content), limit, messages)
+    return call, body
 
 
 def _output_limit(fields: dict[str, msgspec.Raw], places: tuple[str, ...]) -> int | None:
@@ -85,7 +82,7 @@ class ResponseReader:
     ) -> None:
         self.parser, self._conversation = parser, conversation
         parser.keeps_text = conversation is not None
-        self._decompress = _decompressor(encoding)
+        self._decompress = decompressor(encoding)
         self._withhold_usage = withhold_usage
         self._pending = bytearray()
         self._streamed: bool | None = None
@@ -180,11 +177,21 @@ def completed(result: CallResult, headers: Mapping[str, str], seller: Seller) ->
     # LiteLLM's own price, margin included, where `usage.cost` is its upstream's. It sends 0 when it does not know.
     charged = dollars(headers.get("x-litellm-response-cost")) if usage else None
     return replace(
-        result, usage=usage, billed_usd=charged or result.billed_usd, retry_after_seconds=_retry_after_seconds(headers)
+        result,
+        usage=usage,
+        cached=result.status is not None and result.status < 300 and _is_from_cache(headers),
+        billed_usd=charged or result.billed_usd,
+        retry_after_seconds=retry_after_seconds(headers),
     )
 
 
-def _retry_after_seconds(headers: Mapping[str, str]) -> float | None:
+def _is_from_cache(headers: Mapping[str, str]) -> bool:
+    """Whether a gateway says that it replayed a stored response. LiteLLM names the cache's key only on a hit."""
+    hit = any(headers.get(name, "").upper().endswith("HIT") for name in _CACHE_STATUS_HEADERS)
+    return hit or bool(headers.get("x-litellm-cache-key"))
+
+
+def retry_after_seconds(headers: Mapping[str, str]) -> float | None:
     """From milliseconds, seconds or a date, in the order that the vendors' SDKs prefer them."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value := headers.get(name, "").strip()):
@@ -195,7 +202,7 @@ def _retry_after_seconds(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _decompressor(encoding: str) -> Callable[[bytes], bytes]:
+def decompressor(encoding: str) -> Callable[[bytes], bytes]:
     """A function from each piece of a body to its plain bytes, which raises `ValueError` if it cannot read them."""
     encoding = encoding.strip().lower()
     if encoding in ("", "identity"):

@@ -1,7 +1,6 @@
 """What the meter tells its owner about a model call. No record holds a key."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from decimal import Decimal
 from typing import Protocol
 
@@ -12,13 +11,10 @@ from outlay.core.usage import Message, ModelUsage, ToolCall
 class Call:
     """A request that may be billed, before it is forwarded."""
 
-    id: int
-    """From 1, and unique within one meter."""
     api: str
-    """`chat`, `responses`, `messages`, `gemini`, `embeddings` or `other`."""
+    """The name of one of the vendors' `APIS`, or `other`."""
     model: str
     """As requested. Empty if the request names none."""
-    started_at: datetime
     request_bytes: int = 0
     """The size of the request's body, decompressed."""
     max_output_tokens: int | None = None
@@ -27,6 +23,8 @@ class Call:
     """What the request added to the conversation, if the address keeps text."""
     provider: str = ""
     """Who sells the call."""
+    id: int = 0
+    """From 1, and unique within one meter."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +52,8 @@ class CallResult:
     """The meter got no connection to the upstream, so nothing was sent."""
     broke_off: bool = False
     """The upstream took the call, and then gave an error of its own or ended early. The agent did not cut it."""
+    account_refused: bool = False
+    """The error says that the credit has run out or the key is wrong, although its status blames the request."""
 
 
 @dataclass(frozen=True, slots=True)

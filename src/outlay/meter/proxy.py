@@ -15,7 +15,6 @@ from outlay.meter.relay import Relay, refusal
 from outlay.meter.route import Route
 from outlay.meter.tunnel import pass_request, pass_websocket
 from outlay.meter.upstreams import Upstream
-from outlay.vendors.conversation import Conversation
 
 _CREDENTIAL = re.compile(r"(^key|api[-_]?key|subscription-key|authorization|auth|token|secret)$", re.IGNORECASE)
 
@@ -90,8 +89,7 @@ class Proxy:
             return refusal(404, "no run has this address")
         if _is_websocket(request):
             return refusal(426, "a WebSocket cannot be metered; use HTTP")
-        upstreams = address.upstreams
-        route = Route(upstreams, upstreams.routes[variable], address.root(variable), f"/{rest[0]}")
+        route = Route(address.upstreams.routes[variable], address.root(variable), f"/{rest[0]}")
         return await self._relay(request, address, route)
 
     async def _as_proxy(self, request: web.BaseRequest, address: Address, origin: URL | None) -> web.StreamResponse:
@@ -103,7 +101,7 @@ class Proxy:
         url, upstreams = URL(root + request.rel_url.raw_path_qs, encoded=True), address.upstreams
         host, port = url.raw_host or "", url.port or 0
         serves_models = upstreams.is_model_host(host, port)
-        route = Route(upstreams, Upstream(root, "", "", "", ""), root, url.raw_path)
+        route = Route(Upstream(root), root, url.raw_path)
         if _is_websocket(request):
             why = f"a client used a WebSocket to {host}" if serves_models else ""
             self._note_secrets(request, route)
@@ -111,7 +109,7 @@ class Proxy:
             return web.Response()
         if not serves_models:
             is_call = request.method == "POST" and url.path.endswith(_SURELY_A_MODEL_CALL)
-            address.note_unread(host, port, f"{host}:{port} serves models; list it under `model_hosts`" * is_call)
+            address.note_other_host(host, port, got_model_call=is_call)
             return await pass_request(request, url, upstreams, self._session)
         return await self._relay(request, address, route)
 
@@ -119,17 +117,7 @@ class Proxy:
         self._note_secrets(request, route)
         if address.account is None:
             return refusal(403, "the run that had this address has ended")
-        if address.upstreams.keeps_text and address.conversation is None:
-            address.conversation = Conversation()
-        relay = Relay(
-            next(self._ids),
-            request,
-            route,
-            address.account,
-            address.count_admitted,
-            self._session,
-            address.conversation,
-        )
+        relay = Relay(next(self._ids), request, route, address, self._session)
         task = asyncio.create_task(relay.run())
         address.track(task, relay)
         try:

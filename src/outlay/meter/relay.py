@@ -2,41 +2,27 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
-from outlay.meter.bodies import ResponseReader, completed, parse_request
-from outlay.meter.calls import Call, CallRecorder, CallResult
+from outlay.meter.address import Address
+from outlay.meter.bodies import ResponseReader, completed, decompressor, parse_request
+from outlay.meter.calls import Call, CallResult
 from outlay.meter.route import Route, connection_options, end_to_end, is_signed
 from outlay.pricing.hosts import seller_at
-from outlay.vendors.conversation import Conversation
 from outlay.vendors.registry import APIS, api_at, is_free
+from outlay.vendors.reply import refuses_account
 
 _LINGER_SECONDS = 2
 """How long a call that is being cut off may take to deliver its usage, once the model has stopped."""
 
 _GATEWAY_GAVE_UP = {408, 499, 502, 504, 520, 524}
 """Statuses that something in front of the model sends when it stops waiting. The model may have gone on."""
-
-_CACHE_STATUS_HEADERS = (
-    "cf-aig-cache-status",  # Cloudflare AI Gateway
-    "helicone-cache",
-    "x-cache-status",  # Kong and nginx
-    "x-openrouter-cache-status",
-    "x-portkey-cache-status",  # also says SEMANTIC HIT
-)
-
-
-def _is_from_cache(headers: CIMultiDict[str]) -> bool:
-    """Whether a gateway says that it replayed a stored response. LiteLLM names the cache's key only on a hit."""
-    hit = any(headers.get(name, "").upper().endswith("HIT") for name in _CACHE_STATUS_HEADERS)
-    return hit or bool(headers.get("x-litellm-cache-key"))
 
 
 def refusal(status: int, reason: str) -> web.Response:
@@ -50,24 +36,13 @@ class Relay:
     """Forwards one request, passes its response back, and tells the account how it ended."""
 
     def __init__(
-        self,
-        call_id: int,
-        request: web.BaseRequest,
-        route: Route,
-        account: CallRecorder,
-        on_admitted: Callable[[], None],
-        session: aiohttp.ClientSession,
-        conversation: Conversation | None,
+        self, call_id: int, request: web.BaseRequest, route: Route, address: Address, session: aiohttp.ClientSession
     ) -> None:
-        self._id = call_id
-        self._request = request
-        self._route = route
-        self._on_admitted = on_admitted
-        self._account = account
-        """The call stays with this one, whatever the address is bound to later."""
-        self._session = session
-        self._conversation = conversation
-        self._seller = seller_at(route.upstream.origin + route.upstream.root + route.path, route.upstreams.provider)
+        self._id, self._request, self._route, self._address, self._session = call_id, request, route, address, session
+        assert address.account
+        self._account, self._conversation = address.account, address.conversation
+        """The call stays with these, whatever the address is bound to later."""
+        self._seller = seller_at(route.upstream.origin + route.upstream.root + route.path, address.upstreams.provider)
         self.tls_failed = False
         """The meter did not trust the upstream's certificate, or was asked for one of the client's."""
         self._call: Call | None = None
@@ -76,7 +51,6 @@ class Relay:
         self._status: int | None = None
         self._headers: CIMultiDict[str] = CIMultiDict()
         """The response's."""
-        self._cached = False
         self._reader: ResponseReader | None = None
         self._response: web.StreamResponse | None = None
         self._recording: asyncio.Task[None] | None = None
@@ -106,25 +80,16 @@ class Relay:
             return refusal(400, "the request was not received whole")
         headers = self._route.headers(request.headers)
         if not is_free(request.method, request.path):
-            api = api_at(request.path)
-            parsed = parse_request(api, request.path, content, headers.get("Content-Encoding", ""), self._conversation)
-            if parsed.body_asking_for_usage and not is_signed(headers):
-                content, self._withhold_usage = parsed.body_asking_for_usage, True
+            encoding = headers.get("Content-Encoding", "")
+            call, asking = parse_request(api_at(request.path), request.path, content, encoding, self._conversation)
+            call = replace(call, id=self._id, provider=self._seller.provider)
+            if asking and not is_signed(headers):
+                content, self._withhold_usage = asking, True
                 headers.popall("Content-Encoding", None)
-            call = Call(
-                self._id,
-                api.name if api else "other",
-                parsed.model,
-                datetime.now(UTC),
-                parsed.size_bytes,
-                parsed.max_output_tokens,
-                parsed.messages,
-                self._seller.provider,
-            )
             if (reason := await self._account.admit(call)) is not None:
                 return refusal(402, reason)
             self._call = call
-            self._on_admitted()
+            self._address.admitted += 1
         try:
             return await self._forward(headers, content)
         finally:
@@ -143,7 +108,7 @@ class Relay:
             return await self._fail(self._why_cut, CallResult())
         try:
             url = self._route.url(self._request.rel_url.raw_query_string)
-            options = {"headers": headers, "data": content or None, **connection_options(self._route.upstreams, url)}
+            options = {"headers": headers, "data": content or None, **connection_options(self._address.upstreams, url)}
             sending = self._session.request(self._request.method, url, allow_redirects=False, **options)
             async with self._until_cut(), sending as upstream:
                 return await self._pass_on(upstream)
@@ -162,28 +127,20 @@ class Relay:
             return await self._fail(why, replace(self._reading(why), broke_off=not self._why_cut))
 
     async def _pass_on(self, upstream: aiohttp.ClientResponse) -> web.StreamResponse:
-        self._status, call, body = upstream.status, self._call, upstream.content
-        headers = self._headers = end_to_end(upstream.headers)
-        self._cached = upstream.status < 300 and _is_from_cache(headers)
-        if 300 <= upstream.status < 400 and "Location" in headers:
-            headers["Location"] = self._route.redirect(upstream.url, headers["Location"])
-            if not headers["Location"].startswith(f"{self._route.meter_root}/"):
-                why = "the upstream redirected the call past the meter"
-                await self._record(CallResult((), why, upstream.status, tools_unread=True))
+        self._status, self._headers, body = upstream.status, end_to_end(upstream.headers), upstream.content
+        start = b""
         if upstream.status >= 300:
-            await self._record(self._reading())
-        elif call and call.api in APIS:
-            parser = APIS[call.api].parser(call.model)
-            self._reader = ResponseReader(
-                parser, headers.get("Content-Encoding", ""), self._withhold_usage, self._conversation
-            )
+            start = await self._record_error_or_redirect(upstream)
+        elif self._call and self._call.api in APIS:
+            parser, encoding = APIS[self._call.api].parser(self._call.model), self._headers.get("Content-Encoding", "")
+            self._reader = ResponseReader(parser, encoding, self._withhold_usage, self._conversation)
             if self._withhold_usage:
-                headers.popall("Content-Encoding", None)
-                headers.popall("Content-Length", None)
-        reader = self._reader
-        response = self._response = web.StreamResponse(status=upstream.status, reason=upstream.reason, headers=headers)
-        if not body.is_eof():
-            await self._send(response, b"")  # the headers, which an agent may be timing
+                self._headers.popall("Content-Encoding", None)
+                self._headers.popall("Content-Length", None)
+        response = web.StreamResponse(status=upstream.status, reason=upstream.reason, headers=self._headers)
+        self._response, reader = response, self._reader
+        if start or not body.is_eof():
+            await self._send(response, start)  # with the headers, which an agent may be timing
         while True:
             piece = await body.readany()
             ended = body.at_eof()
@@ -194,6 +151,21 @@ class Relay:
             await self._send(response, piece)
             if ended:
                 return response
+
+    async def _record_error_or_redirect(self, upstream: aiohttp.ClientResponse) -> bytes:
+        """Returns the body, if that had to be read."""
+        result, headers, body = self._reading(), self._headers, b""
+        if upstream.status < 400 and "Location" in headers:
+            headers["Location"] = self._route.redirect(upstream.url, headers["Location"])
+            if not headers["Location"].startswith(f"{self._route.meter_root}/"):
+                result = replace(result, unknown="the upstream redirected the call past the meter", tools_unread=True)
+        elif upstream.status == 400:
+            body = await upstream.content.read()
+            with suppress(ValueError):
+                error = decompressor(headers.get("Content-Encoding", ""))(body)
+                result = replace(result, account_refused=refuses_account(error))
+        await self._record(result)
+        return body
 
     async def _send(self, response: web.StreamResponse, piece: bytes) -> None:
         try:
@@ -226,7 +198,7 @@ class Relay:
     async def _record(self, reading: CallResult) -> None:
         """The first reading stands. A cut does not interrupt its recording."""
         if self._call and not self._recording:
-            reading = completed(replace(reading, cached=True) if self._cached else reading, self._headers, self._seller)
+            reading = completed(reading, self._headers, self._seller)
             self._recording = asyncio.create_task(self._account.record(self._call, reading))
         if self._recording:
             await asyncio.shield(self._recording)

@@ -49,7 +49,8 @@ def is_signed(headers: CIMultiDict[str]) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    upstreams: Upstreams
+    """Where one request goes."""
+
     upstream: Upstream
     meter_root: str
     """The URL that stands in for the upstream's root."""

@@ -31,8 +31,6 @@ class Meter:
         self.addresses: dict[str, Address] = {}
         self._proxy: Proxy | None = None
         self._authority: Authority | None = None
-        self._proxy_ports: dict[str, asyncio.Server] = {}
-        """By their address's token."""
 
     async def __aenter__(self) -> Self:
         self._arrivals = selectors.DefaultSelector()
@@ -53,7 +51,9 @@ class Meter:
 
     def open(self, upstreams: Upstreams, account: CallRecorder | None = None) -> Address:
         """A new address. It refuses calls while it has no account."""
-        address = Address(self.origin, upstreams, account, self.catch_up, self._forget)
+        address = Address(self, upstreams)
+        if account:
+            address.bind(account)
         self.addresses[address.token] = address
         return address
 
@@ -65,8 +65,13 @@ class Meter:
             self._authority = Authority()
         trusting = self._authority.environment(address.upstreams.authorities)
         server = await self._listen(partial(self._connect_to_proxy, address, self._authority))
-        self._proxy_ports[address.token] = server
-        address.use_proxy(server.sockets[0].getsockname()[1], trusting, environment)
+        address.use_proxy(server, trusting, environment)
+
+    def forget(self, address: Address) -> None:
+        """Stop serving an address."""
+        if self.addresses.pop(address.token, None) and address.proxy_port:
+            self._arrivals.unregister(address.proxy_port.sockets[0].fileno())
+            address.proxy_port.close()
 
     def take_new_secrets(self) -> set[str]:
         """The credentials that no earlier call returned, for the owner to redact from what it saves."""
@@ -87,12 +92,6 @@ class Meter:
         listener = socket.create_server((HOST, 0))
         self._arrivals.register(listener.fileno(), selectors.EVENT_READ)
         return await asyncio.get_running_loop().create_server(protocol, sock=listener, backlog=socket.SOMAXCONN)
-
-    def _forget(self, token: str) -> None:
-        self.addresses.pop(token, None)
-        if server := self._proxy_ports.pop(token, None):
-            self._arrivals.unregister(server.sockets[0].fileno())
-            server.close()
 
     def _http(self) -> Proxy:
         if self._proxy is None:

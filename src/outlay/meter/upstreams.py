@@ -32,12 +32,12 @@ class Upstream:
     """A base URL, taken apart."""
 
     origin: str
-    root: str
+    root: str = ""
     """The path that every forwarded call stays under."""
-    version: str
+    version: str = ""
     """A final `/v1` or the like. The meter's URL ends in it too, since some clients look for it or take it off."""
-    query: str = field(repr=False)
-    login: str = field(repr=False)
+    query: str = field(default="", repr=False)
+    login: str = field(default="", repr=False)
     """`user:password`, or empty."""
 
     @classmethod

@@ -30,7 +30,7 @@ class VendorTrouble(NamedTuple):
 
 def trouble_in(reading: CallResult, key_has_worked: bool) -> VendorTrouble | None:
     """A 401 after a model has answered is left out, since it may be for a call that the agent can do without."""
-    if reading.status == 402 or (reading.status == 401 and not key_has_worked):
+    if reading.account_refused or reading.status == 402 or (reading.status == 401 and not key_has_worked):
         return VendorTrouble(f"its key or its credit was refused with HTTP {reading.status}", lasting=True)
     if is_vendors_refusal(reading.status):
         return VendorTrouble(f"its last call was refused with HTTP {reading.status}", reading.retry_after_seconds)
@@ -55,12 +55,15 @@ class Throttle:
     def note_reply(self, call: Call, reading: CallResult) -> None:
         if not is_vendors_refusal(reading.status):
             return
-        now = time.monotonic()
-        if reading.status == 429 and now - self._slowed_at >= _SECONDS_TO_TAKE_EFFECT:
-            self.max_runs, self._slowed_at = max(1, self.max_runs / 2), now
+        if reading.status == 429:
+            self.slow_down()
         if 0 < (seconds := reading.retry_after_seconds or 0) <= MAX_WAIT_SECONDS:
             key = call.provider, call.model
-            self._no_calls_until[key] = max(self._no_calls_until.get(key, 0), now + seconds)
+            self._no_calls_until[key] = max(self._no_calls_until.get(key, 0), time.monotonic() + seconds)
+
+    def slow_down(self) -> None:
+        if (now := time.monotonic()) - self._slowed_at >= _SECONDS_TO_TAKE_EFFECT:
+            self.max_runs, self._slowed_at = max(1, self.max_runs / 2), now
 
     def note_run(self, configuration: str) -> None:
         """A run ended with no vendor's error."""

@@ -1,6 +1,7 @@
 """What every API's reply parser shares: the usage, tools and text so far, and what was not understood."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from decimal import Decimal
@@ -17,6 +18,10 @@ HOSTED_TOOL = "the call used a hosted tool with a fee of its own"
 WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What reading decoded JSON raises when it is not laid out as expected."""
 
+_ACCOUNT_ERRORS = (
+    rb"credit balance is too low|reached your specified (workspace )?API usage limits"
+    rb'|"(billing_error|billing_hard_limit_reached|budget_exceeded|API_KEY_INVALID)"'
+)
 _MAX_NOTES = 20
 _ANY_JSON = Decoder()
 
@@ -27,6 +32,14 @@ def decode_json(document: bytes | msgspec.Raw, decoder: Decoder[Any] = _ANY_JSON
         return decoder.decode(document)
     except msgspec.DecodeError:
         return decoder.decode(json.dumps(json.loads(bytes(document)), ensure_ascii=False).encode(errors="replace"))
+
+
+def refuses_account(error: bytes) -> bool:
+    """Whether an error's body says that the credit has run out or the key is wrong.
+
+    Anthropic, Gemini, OpenAI and LiteLLM send these with HTTP 400, as if the request were at fault.
+    """
+    return bool(re.search(_ACCOUNT_ERRORS, error))
 
 
 def json_text(value: Any) -> str:
