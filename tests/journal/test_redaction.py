@@ -136,6 +136,18 @@ def test_a_basic_header_is_redacted_whoever_the_user_is(user, password):
     assert redactor.text(f"Basic {textwrap.fill(login, 76)}\nnext line") == f"Basic {MARK}\nnext line"
 
 
+@pytest.mark.parametrize("others", [(), OTHERS[:40]], ids=["alone", "among many"])
+@pytest.mark.parametrize("secret", [KEY, token(20), "p@ss/wörd, and more"])
+@pytest.mark.parametrize("before", ["", "k", "k=", "key"])
+def test_a_secret_in_hex_or_base64_cannot_be_decoded_again(others, secret, before):
+    redactor, data = Redactor([secret, *others]), f"{before}{secret}".encode()
+
+    assert redactor.text(data.hex()) == before.encode().hex() + MARK
+    assert redactor.text(data.hex().upper()) == before.encode().hex().upper() + MARK
+    for printed in (base64.b64encode(data), base64.encodebytes(data)):
+        assert len("".join(redactor.text(printed.decode()).replace(MARK, "").split())) <= 8
+
+
 def test_the_text_around_a_key_that_was_cut_short_is_kept():
     printed = f"bad key {KEY[:24]}… so we tried {KEY} and {urlencode({'key': KEY, 'page': 2})}"
 

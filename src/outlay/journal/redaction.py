@@ -9,7 +9,7 @@ from ordinary words, so one of its spellings must stand in the text exactly.
 import json
 import re
 import shlex
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, compress, count, islice
@@ -33,7 +33,10 @@ _SAMPLE_LETTERS, _MIN_SAMPLE_LETTERS = 6, 4
 _MAX_PHRASE_LETTERS = 32
 """Fewer letters may be words by chance: "customer support agent" is not the secret `customer_support_agent`."""
 _SECRETS_SOUGHT_THROUGHOUT = 100
-"""These and multi-line ones are found by any piece. Later ones, to save memory, by their start, middle or end."""
+"""These and multi-line ones are found by any piece, and in hex and base64.
+
+To save memory, later ones are found only by their start, middle or end.
+"""
 
 _NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 _BASIC_LOGIN = rb"""Basic\s+([A-Za-z0-9+/]{8,}(?:\r?\n *[A-Za-z0-9+/]+(?==*["']?\r?$))*)=*"""
@@ -56,7 +59,8 @@ class Redactor:
             # A URL or a JSON document has ordinary parts, which a piece from its middle would match.
             is_document = re.search(r"^\s*\{|://", secret)
             throughout = not is_document and (len(self.secrets) <= _SECRETS_SOUGHT_THROUGHOUT or "\n" in secret)
-            for spelling in _spellings(re.sub(rf"^(Bearer|Basic) (?=.{{{MIN_LENGTH}}})", "", secret)):
+            bare = re.sub(rf"^(Bearer|Basic) (?=.{{{MIN_LENGTH}}})", "", secret)
+            for spelling in _spellings(bare) + (_encodings(bare) if throughout else []):
                 if len(_letters(spelling)) >= _MIN_LETTERS:
                     self._long.add(spelling, throughout)
                     throughout = False
@@ -124,6 +128,17 @@ def _spellings(secret: str) -> list[bytes]:
     for _ in range(2):
         found |= {escaped for text in found for escaped in _escaped(text)}
     return [data, *sorted(map(_encode, found - {secret}))]
+
+
+def _encodings(secret: str) -> list[bytes]:
+    """The secret in hex, and in base64 at each of the three places where it may start in a group of bytes.
+
+    A short one is left out, since the search for short spellings is the slow one.
+    """
+    data = _encode(secret)
+    whole_groups = (data[skipped:][: (len(data) - skipped) // 3 * 3] for skipped in range(3))
+    found = [data.hex().encode(), data.hex().upper().encode(), *map(b64encode, whole_groups)]
+    return [each for each in found if len(_letters(each)) >= _MIN_LETTERS]
 
 
 def _escaped(text: str) -> Iterator[str]:
