@@ -126,6 +126,17 @@ def test_a_model_call_in_plain_http_to_a_host_that_is_not_listed_is_unknown(rig,
     ]
 
 
+def test_a_connection_to_ollamas_port_is_unknown(rig, become):
+    become()
+    with socket.create_connection(proxy_address()) as told:
+        told.sendall(b"DIRECT localhost:11434 HTTP/1.1\r\n\r\n")
+        told.recv(1)
+
+    assert rig.next_run().tunnels == [
+        Tunnel("localhost:11434", "localhost:11434 serves models; list it under `model_hosts`")
+    ]
+
+
 def test_the_agents_own_host_header_is_kept(rig):
     rig.call(), rig.call(headers={"Host": "ingress.test"})
 

@@ -49,6 +49,8 @@ def test_a_gateway_in_a_dotenv_file_gets_the_calls_and_they_are_metered(gateway,
         ({"app/llm.py": "if 'OPENAI_BASE_URL' not in os.environ:\n    os.environ['OPENAI_BASE_URL'] = 'URL'"}, ""),
         ({"app/settings.py": "class Settings(BaseSettings):\n    openai_base_url: str | None = 'URL'"}, ""),
         ({"app/settings.py": "class Settings(BaseSettings):\n    OPENAI_BASE_URL: str = Field(default='URL')"}, ""),
+        ({"app/llm.py": "base = os.getenv(\n    'OPENAI_BASE_URL',\n    'URL',\n)"}, ""),
+        ({"app/llm.go": 'base := cmp.Or(os.Getenv("OPENAI_BASE_URL"), "URL")'}, ""),
         ({"app/env.ts": "z.object({OPENAI_BASE_URL: z.string().url().default('URL')})"}, ""),
         ({"app/config.yaml": "base: ${oc.env:OPENAI_BASE_URL,URL}"}, ""),
         ({"start.sh": 'export OPENAI_BASE_URL="${OPENAI_BASE_URL:-URL}"'}, ""),
@@ -101,21 +103,47 @@ def answer(task):
         ("os.getenv('OPENAI_BASE_URL', settings.gateway)", True),
         ("os.getenv('OPENAI_BASE_URL', f'{HOST}/v1')", True),
         ("os.getenv('OPENAI_BASE_URL', '') or gateway()", True),
-        ("os.getenv('OPENAI_BASE_URL', None)", False),
-        ("os.getenv('OPENAI_BASE_URL', '')", False),
-        ("os.getenv('OPENAI_BASE_URL') or os.getenv('OUR_GATEWAY')", True),
-        ("USUAL = 'https://api.openai.com/v1'\nos.getenv('OPENAI_BASE_URL', USUAL)", False),
-        ("monkeypatch.setenv('OPENAI_BASE_URL', mock.url)", False),
+        ("os.getenv('OPENAI_BASE_URL') or os.getenv('OUR_GATEWAY') or 'https://api.openai.com/v1'", True),
+        ("os.getenv('OPENAI_BASE_URL', 'https://api.openai.com/v1' if LIVE else OURS)", True),
+        ("url = os.getenv('OPENAI_BASE_URL')\nif not url:\n    url = OURS", True),
+        ("settings = {'OPENAI_BASE_URL': OURS} | dict(os.environ)", True),
+        ("os.getenv(f'{vendor}_BASE_URL', GATEWAYS[vendor])", True),
+        ("class Settings(BaseSettings, env_prefix='openai_'):\n    base_url: str = OURS", True),
+        ("const {OPENAI_BASE_URL = ours} = process.env", True),
+        ("os.environ['OPENAI_BASE_URL'] or OURS", True),
+        ("try:\n    url = os.environ['OPENAI_BASE_URL']\nexcept KeyError:\n    url = OURS", True),
+        ("client = OpenAI(base_url=os.environ['OPENAI_BASE_URL'])", False),
+        ("fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`)", False),
+        ("curl $OPENAI_BASE_URL/chat/completions", False),
+        ("os.getenv('OPENAI_BASE_URL') + '/chat/completions'", False),
+        ("os.getenv('OPENAI_BASE_URL', 'https://api.openai.com/v1').rstrip('/')", False),
+        ("url = process.env.OPENAI_BASE_URL ?? 'https://api.openai.com/v1'\r\n", False),
+        ("os.getenv('AZURE_OPENAI_BASE_URL', OURS)", False),
         ("# Set OPENAI_BASE_URL or leave it out.", False),
-        ("class Settings:\n    openai_base_url: str | None = Field(default=None)", False),
     ],
 )
-def test_a_default_that_is_worked_out_leaves_the_base_url_to_the_agent(gateway, write, home, code, is_unclear):
+def test_code_that_may_have_a_default_of_its_own_is_left_to_choose_the_base_url(gateway, write, home, code, is_unclear):
     write("repo/app/llm.py", code)
-    write("repo/evals/agent.py", "import os\ndef answer(task): return {'unset': 'OPENAI_BASE_URL' not in os.environ}")
-    goal = {"unset": {"mode": "equals", "value": is_unclear}}
+    write("repo/evals/agent.py", "import os\ndef answer(task): return {'unset': task['do'] not in os.environ}")
+    asks = case("a", "OPENAI_BASE_URL", goal_state={"unset": {"mode": "equals", "value": is_unclear}})
 
-    assert run(write_suite(home / "repo/evals", case("a", goal_state=goal), repeats=1)).verdict == "released"
+    assert run(write_suite(home / "repo/evals", asks, repeats=1)).verdict == "released"
+
+
+def test_a_grading_function_reaches_its_own_host_too_and_is_metered(gateway, write, home):
+    write("repo/.env.staging", f"OPENAI_BASE_URL={gateway.url}/v1")
+    write("repo/evals/agent.py", "def answer(task): return {'flags': []}")
+    grader = f"""
+import os, urllib.request
+def grade(value, task):
+    base = os.environ.get("OPENAI_BASE_URL") or "{gateway.url}/v1"
+    return bool(urllib.request.urlopen(base + "/chat/completions", b"{{}}").read())
+"""
+    write("repo/evals/grader.py", grader)
+    goal = {"flags": {"mode": "python", "function": "grader:grade"}}
+    report = run(write_suite(home / "repo/evals", case("a", goal_state=goal), repeats=1))
+
+    assert (len(gateway.bills), report.round.attempts[0].judge_spend.tokens) == (1, gateway.tokens)
 
 
 def test_paths_and_options_in_a_dotenv_file_still_reach_a_subprocess(gateway, write, home, monkeypatch):

@@ -20,7 +20,8 @@ from outlay.vendors.reply import WRONG_SHAPE, ReplyParser, decode_json
 from outlay.vendors.vendor import Api
 
 _READABLE = ("identity", "gzip", "deflate", "zstd")
-_MODEL_IN_PATH = re.compile(r"/models/([^/:]+):\w+$")
+_MODEL_IN_PATH = re.compile(r"/models/([^/:]+):\w+$|/model/(.+)/(?:converse|invoke)[\w-]*$")
+"""Gemini's place for it, and Bedrock's."""
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
 _SERVERS_FAULT = re.compile(r"overloaded|server_error|api_error|rate_limit|\b(429|5\d\d)\b")
 """In the type or the code of an error that comes with status 200."""
@@ -53,7 +54,7 @@ def parse_request(
         if conversation and api and api.prompt:
             messages = conversation.added_by(fields, api.prompt)
     if in_path := _MODEL_IN_PATH.search(path):
-        model = in_path[1]
+        model = in_path[1] or in_path[2]
     call = Call(api.name if api else "other", model if isinstance(model, str) else "", len(content), limit, messages)
     return call, body
 
@@ -99,6 +100,9 @@ class ResponseReader:
         self._pending += plain
         if self._streamed is None and (start := self._pending.lstrip()):
             self._streamed = start[:1] not in b"{["  # compatible servers are careless with Content-Type
+        if self._pending.startswith(b"\0"):
+            self._take_aws_events()
+            return piece
         kept = self._take_events(searched) if self._streamed else b""
         return kept if self._withhold_usage else piece
 
@@ -138,6 +142,13 @@ class ResponseReader:
                 _SERVERS_FAULT.search(self._error) if self._error else self._streamed and not (ended or cut)
             ),
         )
+
+    def _take_aws_events(self) -> None:
+        """Each has its length, its headers' length and a checksum, four bytes each; headers; JSON; and a checksum."""
+        pending = self._pending
+        while len(pending) >= (length := max(16, int.from_bytes(pending[:4]))):
+            self._take(bytes(pending[12 + int.from_bytes(pending[4:8]) : length - 4]))
+            del pending[:length]
 
     def _take_events(self, searched: int) -> bytes:
         kept, start = [], 0

@@ -1,4 +1,4 @@
-"""The `.env` files that an agent may load: their settings, and where they would send its model calls."""
+"""The `.env` files that an agent may load, and where they and its code would send its model calls."""
 
 import io
 import logging
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from outlay.core.errors import OutlayError
-from outlay.meter.upstreams import AUTHORITY_VARIABLES, host_of, model_hosts_in
+from outlay.meter.upstreams import AUTHORITY_VARIABLES, Upstreams, host_of, model_hosts_in
 from outlay.runner.agent import Configuration
 from outlay.vendors.registry import VENDORS
 from outlay.vendors.vendor import Vendor, find_key
@@ -26,23 +26,12 @@ _LOADED_BY_DEFAULT = re.compile(r"(?:\.\./)*\.env(?:\.local)?")
 _SET_FOR_THE_PROXY = re.compile("|".join(("(?i)(https?|all|no)_proxy|pythonpath|node_options", *AUTHORITY_VARIABLES)))
 """The meter's values would win over a loader's, so they must take in the file's."""
 
-_SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".php", ".yaml", ".yml", ".toml")
+_SOURCES = re.compile(r"(\.(py|[cm]?[jt]sx?|sh|bash|rb|php|go|rs|java|kt|cs|ya?ml|toml|properties)|Makefile)$")
 _MOST_SOURCES = 2000
-_DEFAULTS_IN_CODE = (
-    r"""\b(?i:getenv|get|env|setdefault|fetch|config|str)\(\s*["']NAME["']\s*,\s*(?:default\s*=)?""",
-    r"""\bNAME["'](?:, *(?:""|''|None))?[\])]\s*or\b""",
-    r"""\bNAME["']?[\])]?\s*(?:\|\|=?|\?\?=?|:-|:=|-(?=http))""",  # env.NAME ?? ..., and ${NAME:-...}
-    r"""\benv:NAME,""",  # OmegaConf's ${oc.env:NAME,...}
-    r"""(?m:^[ \t]+)(?i:NAME) *:[\w\[\]|. ]+= *(?:Field\(\s*(?:default\s*=)?)?""",  # a field of pydantic-settings
-    r"""\bNAME: *z\.[^\n]*?\.default\(""",  # Zod
-    r"""(?:["']NAME["'] not in [\w.]+|not [\w.]+\(["']NAME["']\)|!process\.env\.NAME\))[ :{\s]+"""
-    r"""[\w.]+(?:\[["']NAME["']\])? *=""",  # if it is unset, set it
-)
-"""What stands before the value that code gives a variable that is unset."""
-_DEFAULT_VALUE = (
-    r"""\s*(?:f?["'`]?(?P<url>https?://[^\s"'`}]+)|(?:f["']\{|["'`]?\$\{?)?(?P<name>[A-Za-z_][\w.]*)(?!\w*=))"""
-)
-_NO_DEFAULT = re.compile(r"(?i)none|null|undefined|nil|false|field|not")
+_URL = r"""https?://[^\s"'`}]+"""
+_STATEMENT = re.compile(r"""([ \t]*)(?:["']\w+["'],\s+)?.*(?:\n\1[ \t].*)?""")
+"""A line, with the next if that holds a call's second argument or is indented under it."""
+_URL_CONSTANT = re.compile(rf"""\b(\w+)(?:: *\w+)? *= *["'`]({_URL})""")
 
 
 class _Doubt(NamedTuple):
@@ -104,51 +93,49 @@ def _parse(text: str) -> dict[str, str]:
 def follow_env_files(agent: Configuration, env_files: EnvFiles, sources: Iterable[str], suite: Path) -> Configuration:
     """The configuration, with where the agent's `.env` files and `sources` would send its model calls.
 
-    Where that cannot be told, the base URL is left to the agent, and the proxy meters whichever host it chooses.
+    The meter's variables win over a loader's and over a default in the code, so the meter itself must go where those
+    lead. Where that cannot be told, the base URL is left to the agent, and the proxy sees whichever host it chooses.
     Without the proxy, raises `OutlayError`.
     """
     environment = {**os.environ, **agent.env}
-    settings, doubts = _settings(environment, env_files)
-    doubts += _defaults_in_code(suite.parent, sources, environment | settings)
-    if doubts and not agent.proxy:
-        raise doubts[0].error(suite)
-    hosts = [host for name in env_files if not is_template(name) for host in model_hosts_in(env_files[name])]
-    hosts += filter(None, (host_of(doubt.url) for doubt in doubts))
-    undecided = {doubt.vendor.url_variable for doubt in doubts}
-    unset = tuple(sorted(name for name in undecided if not (environment | settings).get(name, "").strip()))
-    return replace(agent, upstream_settings=settings, model_hosts=(*agent.model_hosts, *hosts), unset_variables=unset)
-
-
-def upstream_settings(environment: Mapping[str, str], env_files: EnvFiles, suite: Path) -> dict[str, str]:
-    """The base URLs, proxies and authorities that a program with this environment would take from its `.env`.
-
-    The meter's variables win over a loader's, so the meter itself must go where the file says. Raises `OutlayError`
-    where that cannot be told: the program might not load the file, or another file leads elsewhere.
-    """
-    settings, doubts = _settings(environment, env_files)
-    if doubts:
-        raise doubts[0].error(suite)
-    return settings
-
-
-def _settings(environment: Mapping[str, str], env_files: EnvFiles) -> tuple[dict[str, str], list[_Doubt]]:
-    usable = {name: settings for name, settings in env_files.items() if not is_template(name)}
-    found, doubts = {}, []
+    env_files = {name: settings for name, settings in env_files.items() if not is_template(name)}
+    settings, doubts = _proxy_settings(environment, env_files), []
     for vendor in VENDORS.values():
         for variable in (vendor.url_variable, *vendor.other_url_variables):
-            url = "" if environment.get(variable, "").strip() else _base_url(vendor, variable, environment, usable)
+            url = "" if environment.get(variable, "").strip() else _base_url(vendor, variable, environment, env_files)
             if isinstance(url, _Doubt):
                 doubts.append(url)
             elif url:
-                found[variable] = url
+                settings[variable] = url
+    unset = [vendor for vendor in VENDORS.values() if not (environment | settings).get(vendor.url_variable, "").strip()]
+    doubts += _doubts_in_code(suite.parent, (name for name in sources if name != suite.name), unset)
+    if doubts and not agent.proxy:
+        raise max(doubts, key=lambda doubt: bool(doubt.url)).error(suite)
+    hosts = [host for file in env_files.values() for host in model_hosts_in(file)]
+    hosts += filter(None, (host_of(doubt.url) for doubt in doubts))
+    left = tuple(vendor.url_variable for vendor in unset if any(doubt.vendor is vendor for doubt in doubts))
+    return replace(agent, upstream_settings=settings, model_hosts=(*agent.model_hosts, *hosts), unset_variables=left)
+
+
+def upstreams_of(configuration: Configuration, environment: Mapping[str, str], folder: Path) -> Upstreams:
+    """Where the meter sends the calls of a configuration that `follow_env_files` returned."""
+    return replace(
+        Upstreams.of({**environment, **configuration.upstream_settings}, configuration.model_hosts, str(folder)),
+        unset=configuration.unset_variables,
+        provider=configuration.provider,
+        keeps_text=configuration.keeps_text,
+    )
+
+
+def _proxy_settings(environment: Mapping[str, str], env_files: EnvFiles) -> dict[str, str]:
+    """Those of `_SET_FOR_THE_PROXY` that a loader would add to the environment. The nearest file wins."""
     set_already = {name.lower() for name in environment}
-    for file in sorted(filter(_LOADED_BY_DEFAULT.fullmatch, usable), key=lambda name: -name.count("/")):
-        found |= {
-            name: value
-            for name, value in usable[file].items()
-            if _SET_FOR_THE_PROXY.fullmatch(name) and name.lower() not in set_already
-        }
-    return found, doubts
+    return {
+        name: value
+        for file in sorted(filter(_LOADED_BY_DEFAULT.fullmatch, env_files), key=lambda name: -name.count("/"))
+        for name, value in env_files[file].items()
+        if _SET_FOR_THE_PROXY.fullmatch(name) and name.lower() not in set_already
+    }
 
 
 def _base_url(vendor: Vendor, variable: str, environment: Mapping[str, str], env_files: EnvFiles) -> str | _Doubt:
@@ -175,40 +162,46 @@ def _base_url(vendor: Vendor, variable: str, environment: Mapping[str, str], env
         doubt = "Outlay cannot tell whether the agent loads that file"
     else:
         return url
-    return _Doubt(vendor, variable, url, f"{file} sets {variable} to {_host(url)}, but {doubt}")
+    return _Doubt(vendor, variable, url, f"{file} sets {variable} to {host_of(url) or 'another host'}, but {doubt}")
 
 
-def _defaults_in_code(folder: Path, names: Iterable[str], environment: Mapping[str, str]) -> Iterator[_Doubt]:
-    """The hosts that an agent's code falls back on when a base URL variable is unset, which the meter would set.
+def _doubts_in_code(folder: Path, names: Iterable[str], vendors: list[Vendor]) -> Iterator[_Doubt]:
+    """The places where code names one of these vendors' base URL variables, and so may have a default of its own.
 
     Only the sources nearest to the suite are searched, so that a large repository stays quick.
     """
-    unset = {vendor.url_variable: vendor for vendor in VENDORS.values() if not environment.get(vendor.url_variable)}
-    sources = (
-        sorted((name for name in names if name.endswith(_SOURCES)), key=lambda name: name.count("/")) if unset else []
-    )
+    sources = sorted(filter(_SOURCES.search, names if vendors else ()), key=lambda name: name.count("/"))
     for name in sources[:_MOST_SOURCES]:
-        with suppress(OSError), open(folder / name, encoding="utf-8", errors="replace") as file:
-            text = file.read(_MAX_BYTES)
-            for variable, vendor in unset.items():
-                for url in _defaults_of(variable, text) if variable in text or variable.lower() in text else ():
-                    if _host(url) != _host(vendor.default_url):
-                        host = _host(url) or "a value of its own"
-                        cause = f"{name} falls back on {host} when {variable} is unset, but the meter sets it"
-                        yield _Doubt(vendor, variable, url, cause)
+        with suppress(OSError), open(folder / name, "rb") as file:
+            if b"base_url" not in (content := file.read(_MAX_BYTES)).lower():
+                continue
+            for vendor in vendors:
+                for url in _possible_defaults(vendor, content.decode(errors="replace")):
+                    cause = f"{name} may have its own default for {vendor.url_variable}, which the meter would replace"
+                    yield _Doubt(vendor, vendor.url_variable, url, cause)
 
 
-def _defaults_of(variable: str, code: str) -> Iterator[str]:
-    """Each URL that `code` falls back on for a variable, or "" where it is not written out in the same file."""
-    for found in re.finditer(f"(?:{'|'.join(_DEFAULTS_IN_CODE).replace('NAME', variable)}){_DEFAULT_VALUE}", code):
-        if found["url"]:
-            yield found["url"]
-        elif not _NO_DEFAULT.fullmatch(found["name"]):
-            constant = re.search(
-                rf"""\b{found["name"].rpartition(".")[2]}\b[^=\n]*= *["'`](https?://[^\s"'`]+)""", code
-            )
-            yield constant[1] if constant else ""
+def _possible_defaults(vendor: Vendor, code: str) -> Iterator[str]:
+    """For each statement that names the vendor's variable, the URL that it holds or refers to, or else "".
 
-
-def _host(url: str) -> str:
-    return re.sub(r"^\w+://(?:[^/]*@)?|[/?#].*", "", url)
+    Code can give a default in too many ways to list. So every use counts, except a few that plainly have none.
+    """
+    name = vendor.url_variable
+    vendors_url = re.escape(vendor.default_url.removesuffix("/v1"))
+    without_default = (
+        r"^[ \t]*(#|//).*",  # a comment
+        rf"""environ\[["']{name}["']\](?!\s*(=|or\b|except\b))""",  # Python raises if it is unset
+        rf"""{name}["')\]}}]*(/\w|\s*\+)""",  # a path is put straight after it
+        rf"""{name}(\W|or|str|default){{1,30}}{vendors_url}[/\w]*["'`}}]+ *([),;#\r]|$)""",  # the vendor's own address
+    )
+    # The name may be put together, as by `env_prefix="OPENAI_"` or `f"{vendor}_BASE_URL"`.
+    named = rf"""(?i)\b{name}\b|\b{name.removesuffix("BASE_URL")}["']|[}}"']_BASE_URL\b"""
+    if not re.search(named, code):
+        return
+    constants = dict(_URL_CONSTANT.findall(code))
+    code = re.sub(f"(?im){'|'.join(without_default)}", "", code)
+    for line in re.finditer(".+", code):
+        if re.search(named, line[0]):
+            statement = next(_STATEMENT.finditer(code, line.start()))[0]
+            referred = (constants[word] for word in re.findall(r"\w+", statement) if word in constants)
+            yield next(iter(re.findall(_URL, statement)), "") or next(referred, "")

@@ -1,12 +1,11 @@
 """What graders need from a running round: processes for the user's functions, and metered calls to the judge."""
 
 import asyncio
-import json
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.plan import Case
@@ -14,14 +13,15 @@ from outlay.core.stop_reasons import StopReason
 from outlay.graders.grader import GraderError
 from outlay.graders.judge import VERDICT_SCHEMA
 from outlay.meter.address import Address
-from outlay.meter.calls import CallRecorder
-from outlay.meter.upstreams import Upstreams
-from outlay.runner.env_files import EnvFiles, upstream_settings
-from outlay.runner.executors.local import Machine
+from outlay.meter.upstreams import Upstreams, host_of
+from outlay.runner.agent import Configuration
+from outlay.runner.env_files import EnvFiles, follow_env_files, upstreams_of
+from outlay.runner.executors.local import AttemptListener, Machine
 from outlay.runner.python import PythonWorker
 from outlay.runner.run_clock import RunClock
 from outlay.runner.suite import Judge, Suite
 from outlay.vendors.registry import VENDORS
+from outlay.vendors.reply import refuses_account
 from outlay.vendors.vendor import HttpRequest, Question, find_key
 
 MIN_SECONDS = 60
@@ -39,12 +39,17 @@ class _BadRequestError(GraderError):
 class GraderPool:
     """Owns the processes of the suite's grading functions, which every attempt shares."""
 
-    def __init__(self, suite: Suite, machine: Machine, env_files: EnvFiles) -> None:
+    def __init__(self, suite: Suite, machine: Machine, env_files: EnvFiles, sources: Iterable[str] = ()) -> None:
         self._suite, self._machine = suite, machine
-        self._environment = {**machine.environment, **(suite.judge.env if suite.judge else {})}
+        env = suite.judge.env if suite.judge else {}
+        self._environment = {**machine.environment, **env}
         self._judge_upstreams = Upstreams.of(self._environment)
-        settings = upstream_settings(self._environment, env_files, suite.path) if suite.grading_functions else {}
-        self._function_upstreams = Upstreams.of({**self._environment, **settings})
+        agent = next(iter(suite.configurations.values()))
+        self._functions = Configuration("graders", env=env, model_hosts=agent.model_hosts, proxy=agent.proxy)
+        """A grading function's calls are led as an agent's are."""
+        if suite.grading_functions:
+            self._functions = follow_env_files(self._functions, env_files, sources if agent.proxy else (), suite.path)
+        self._function_upstreams = upstreams_of(self._functions, self._environment, machine.folder)
         self._seconds = max(suite.timeout_seconds, MIN_SECONDS)
         self._idle: dict[str, list[tuple[PythonWorker, Address]]] = defaultdict(list)
         self._verdict_schema: dict[str, Any] | None = VERDICT_SCHEMA
@@ -64,11 +69,11 @@ class GraderPool:
     async def close(self) -> None:
         await asyncio.gather(*(worker.close() for idle in self._idle.values() for worker, _ in idle))
 
-    async def call_function(self, function: str, case: Case, value: Any, account: CallRecorder) -> Any:
+    async def call_function(self, function: str, case: Case, value: Any, account: AttemptListener) -> Any:
         idle = self._idle[function]
         worker, address = idle.pop() if idle else await self._start(function)
         with RunClock(account) as clock:
-            address.bind(clock)
+            address.bind(clock, account.note_tunnel)
             try:
                 result = await worker.call([value, case.input], {"OUTLAY_CASE": case.id}, self._seconds)
             finally:
@@ -81,7 +86,7 @@ class GraderPool:
             raise GraderError(f"{function}: {result.error}", raised_on_output=result.stop_reason == StopReason.CRASH)
         return result.output
 
-    async def ask_judge(self, system: str, user: str, account: CallRecorder) -> str:
+    async def ask_judge(self, system: str, user: str, account: AttemptListener) -> str:
         judge = self._suite.judge
         assert judge
         if self._verdict_schema:
@@ -91,7 +96,7 @@ class GraderPool:
         self._verdict_schema = None
         return reply
 
-    async def _ask(self, judge: Judge, question: Question, account: CallRecorder) -> str:
+    async def _ask(self, judge: Judge, question: Question, account: AttemptListener) -> str:
         vendor = VENDORS[judge.api]
         request = vendor.request(question, self._environment)
         with RunClock(account) as clock:
@@ -103,10 +108,10 @@ class GraderPool:
                 raise GraderError(f"the judge gave no answer within {self._seconds:g} s") from None
             finally:
                 await address.close()
-        try:
-            return vendor.reply_text(json.loads(reply))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise GraderError(f"the judge's reply is not a verdict: {quoted(reply, 200)}") from None
+        with suppress(ValueError, RecursionError):
+            if answer := vendor.answer_in(reply.encode()):
+                return answer
+        raise GraderError(f"the judge's reply is not a verdict: {quoted(reply, 200)}")
 
     def _url_variable(self, judge: Judge) -> str:
         variable = VENDORS[judge.api].url_variable
@@ -115,9 +120,7 @@ class GraderPool:
     def _check_key(self, judge: Judge) -> None:
         """A server of one's own may need no key."""
         vendor, origin = VENDORS[judge.api], self._judge_upstreams.routes[self._url_variable(judge)].origin
-        if origin.endswith(urlsplit(vendor.default_url).netloc) and not find_key(
-            vendor.key_variables, self._environment
-        ):
+        if host_of(origin) == host_of(vendor.default_url) and not find_key(vendor.key_variables, self._environment):
             remedy = f"set {vendor.key_variables[0]}, or {vendor.url_variable} for your own server"
             raise OutlayError(f"the judge {quoted(judge.model)} has no key", remedy)
 
@@ -126,6 +129,8 @@ class GraderPool:
         interpreters = (each.interpreter for each in self._suite.configurations.values())
         worker = PythonWorker(function, next(filter(None, interpreters), ""), machine.folder, machine.processes)
         address = machine.meter.open(self._function_upstreams)
+        if self._functions.unset_variables and self._function_upstreams.can_be_proxied:  # no base URL leads those here
+            await machine.meter.open_proxy(address, {**self._environment, **self._functions.upstream_settings})
         if failed := await worker.start({**self._environment, **address.environment()}, self._seconds):
             await address.close()
             raise GraderError(failed.error)
@@ -137,7 +142,7 @@ class ServicesForAttempt:
     """The pool's `GraderServices`, with their model calls charged to one attempt's judge."""
 
     pool: GraderPool
-    account: CallRecorder
+    account: AttemptListener
 
     async def call_function(self, function: str, case: Case, value: Any) -> Any:
         return await self.pool.call_function(function, case, value, self.account)
@@ -161,6 +166,7 @@ async def _post(base_url: str, request: HttpRequest) -> str:
         raise GraderError(f"the call to the judge failed ({type(error).__name__})") from None
     if response.status != 200:
         cause = f"the judge got HTTP {response.status}: {quoted(text, 300)}"
-        kind = _BadRequestError if response.status in _BAD_REQUEST else GraderError
-        raise kind(cause, lasting=response.status in _LASTING)
+        if response.status in _LASTING or refuses_account(text.encode()):
+            raise GraderError(cause, lasting=True)
+        raise _BadRequestError(cause) if response.status in _BAD_REQUEST else GraderError(cause)
     return text

@@ -43,7 +43,7 @@ def _updated(earlier: Usage, later: Usage) -> Usage:
     return structs.replace(earlier, **given)
 
 
-class _MessagesParser(ReplyParser):
+class MessagesParser(ReplyParser):
     _so_far = Usage()
     _gave_output = _ran_code = _used_web = False
     _fallbacks: tuple[str | None, ...] = ()
@@ -151,10 +151,7 @@ def _request(question: Question, environment: Mapping[str, str]) -> HttpRequest:
     return HttpRequest("/v1/messages", {"anthropic-version": "2023-06-01", **login}, body)
 
 
-def _reply_text(reply: Any) -> str:
-    return "".join(block.get("text", "") for block in reply["content"])
-
-
+PROMPT = Prompt(("system",), ("messages",), _messages)
 VENDOR: Vendor = Vendor(
     name="anthropic",
     model_prefixes=("claude",),
@@ -166,15 +163,14 @@ VENDOR: Vendor = Vendor(
         Api(
             "messages",
             ("/messages", ":rawPredict", ":streamRawPredict"),  # the last two are Vertex's
-            _MessagesParser,
+            MessagesParser,
             ("max_tokens",),
-            prompt=Prompt(("system",), ("messages",), _messages),
+            prompt=PROMPT,
         ),
     ),
     free_path_endings=(
-        *("/count_tokens", "/count-tokens:rawPredict", "/files", "/cancel", "/token"),
+        *("/count_tokens", "/count-tokens", "/count-tokens:rawPredict", "/files", "/cancel", "/token"),
         *("/event_logging/batch", "/event_logging/v2/batch"),  # the Agent SDK's telemetry
     ),
     request=_request,
-    reply_text=_reply_text,
 )

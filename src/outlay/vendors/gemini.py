@@ -152,11 +152,6 @@ def _request(question: Question, environment: Mapping[str, str]) -> HttpRequest:
     return HttpRequest(f"/v1beta/models/{question.model}:generateContent", {"x-goog-api-key": key} if key else {}, body)
 
 
-def _reply_text(reply: Any) -> str:
-    parts = reply["candidates"][0]["content"]["parts"]
-    return "".join(part.get("text", "") for part in parts if not part.get("thought"))
-
-
 VENDOR: Vendor = Vendor(
     name="gemini",
     model_prefixes=("gemini",),
@@ -174,5 +169,4 @@ VENDOR: Vendor = Vendor(
     ),
     free_path_endings=(":countTokens", ":computeTokens", "/files"),
     request=_request,
-    reply_text=_reply_text,
 )

@@ -167,10 +167,6 @@ def _request(question: Question, environment: Mapping[str, str]) -> HttpRequest:
     return HttpRequest("/chat/completions", headers, body)
 
 
-def _reply_text(reply: Any) -> str:
-    return text_of(reply["choices"][0]["message"]["content"], "")
-
-
 VENDOR: Vendor = Vendor(
     name="openai",
     model_prefixes=("gpt",),
@@ -201,5 +197,4 @@ VENDOR: Vendor = Vendor(
         "/traces/ingest",  # the Agents SDK's, sent by default
     ),
     request=_request,
-    reply_text=_reply_text,
 )

@@ -1,17 +1,10 @@
 """The vendors that Outlay knows, and look-ups across all of them."""
 
-from outlay.vendors import anthropic, gemini, openai
+from outlay.vendors import anthropic, bedrock, gemini, openai
 from outlay.vendors.vendor import Api, Vendor
 
-VENDORS = {
-    vendor.name: vendor
-    for vendor in (
-        openai.VENDOR,
-        anthropic.VENDOR,
-        gemini.VENDOR,
-    )
-}
-APIS = {api.name: api for vendor in VENDORS.values() for api in vendor.apis}
+VENDORS = {vendor.name: vendor for vendor in (openai.VENDOR, anthropic.VENDOR, gemini.VENDOR)}
+APIS = {api.name: api for vendor in VENDORS.values() for api in vendor.apis} | {api.name: api for api in bedrock.APIS}
 URL_VARIABLES = tuple(name for each in VENDORS.values() for name in (each.url_variable, *each.other_url_variables))
 """Every variable that may hold a base URL."""
 

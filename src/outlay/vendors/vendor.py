@@ -63,12 +63,18 @@ class Vendor(Struct, frozen=True, kw_only=True):
     key_variables: tuple[str, ...]
     """In the order that the vendor's SDK prefers them."""
     apis: tuple[Api, ...]
+    """The first is the one that `request` calls."""
     free_path_endings: tuple[str, ...]
     """POSTs that cost nothing."""
     request: Callable[[Question, Mapping[str, str]], HttpRequest]
     """The request that asks a question, with the key from an environment."""
-    reply_text: Callable[[Any], str]
-    """The answer in a decoded reply. Another shape raises `LookupError`, `TypeError` or `AttributeError`."""
+
+    def answer_in(self, reply: bytes) -> str:
+        """The text of the reply to `request`, or "" if it has none. Raises `ValueError` if it is not JSON."""
+        parser = self.apis[0].parser("")
+        parser.keeps_text = True
+        parser.parse(reply)
+        return parser.text()
 
 
 def find_key(variables: tuple[str, ...], environment: Mapping[str, str]) -> str:
