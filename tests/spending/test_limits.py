@@ -3,6 +3,7 @@ import os
 import time
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -17,8 +18,8 @@ def spend_three_dollars(write):
 
 
 def set_up(text):
-    settings_path().parent.mkdir(parents=True, exist_ok=True)
-    settings_path().write_text(text, encoding="utf-8", newline="")
+    Path(settings_path()).parent.mkdir(parents=True, exist_ok=True)
+    Path(settings_path()).write_text(text, encoding="utf-8", newline="")
 
 
 def told(used, resets_in=3_600):

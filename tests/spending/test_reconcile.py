@@ -124,6 +124,19 @@ def test_a_missing_page_and_files_that_disagree_are_named(logs, write):
     assert "disagree about 2026-11-03" in report.caveats[1]
 
 
+def test_accounts_add_up_and_each_must_cover_a_day(logs, write, cli):
+    one = write("one.json", anthropic({2: {SONNET: "100"}, 3: {SONNET: "600"}}))
+    other = write("other.json", anthropic({2: {SONNET: "200"}}, has_more=True))
+    report = outlay.reconcile(one, accounts=[[other, other]])
+
+    assert amounts(report.rows) == {2: (3, 3, 0), 3: (6, 6, 0)}
+    assert amounts(report.models) == {SONNET: (9, 9, 0)}
+    assert report.missing_pages == 1
+    assert report.caveats[1] == "The bill has only part of 2026-11-03."
+    assert cli.json("reconcile", one, "--account", other, other) == report.to_json()
+    assert "--account" in outlay.reconcile(one, other).caveats[0]
+
+
 def test_an_unpriced_model_leaves_the_difference_open(write):
     write(f"{CLAUDE}/s.jsonl", jsonl(assistant("a", input=1_000_000), assistant("b", input=5, model="claude-next")))
     report = outlay.reconcile(write("bill.json", anthropic({2: {None: "400"}})))

@@ -2,6 +2,7 @@ import itertools
 import json
 import random
 import re
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -68,12 +69,32 @@ def test_merging_is_idempotent_and_a_shared_session_counts_once_in_any_order(exp
     assert {(each.project, each.branch) for each in ledgers[0]} == {("shop", "main"), ("~", "=-fix")}
 
 
-def test_a_machines_own_requests_stay_its_own(exports, on):
-    files = exports("jsonl")
+def test_a_machines_own_requests_stay_its_own_and_take_its_label_while_its_export_is_merged(exports, on):
+    own, other = exports("jsonl")
     with on("laptop"):
-        outlay.merge(files)
-
+        outlay.merge(other)
         assert by_source() == {"local": (3, 117, 90), "server": (1, 60, 0)}
+        outlay.merge(own)
+        assert by_source() == {"laptop": (3, 117, 90), "server": (1, 60, 0)}
+        assert [outlay.usage(source=name).totals.requests for name in ("local", "laptop")] == [3, 3]
+        outlay.merge(remove="laptop")
+        assert by_source() == {"local": (3, 117, 90), "server": (1, 60, 0)}
+
+
+def test_a_persons_machines_share_a_row_and_the_page_has_all_their_cost(write, on):
+    for machine, tokens in ("a", 1), ("b", 20):
+        write(f"{machine}/{CLAUDE}/s.jsonl", jsonl(assistant(machine, input=tokens)))
+        with on(machine):
+            outlay.export(f"{machine}.jsonl", label="dev")
+    with on("a"):
+        outlay.merge("a.jsonl", "b.jsonl")
+        assert by_source() == {"dev": (2, 21, 0)}
+        assert outlay.usage(source="local").totals.tokens.input == 1
+        causes = Counter()
+        for part in outlay.usage(source="dev", timelines=True).breakdown.parts:
+            causes.update(part.causes)
+
+        assert +causes == {each.cause: each.cost * 10**12 for each in outlay.why().causes}
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv"])
@@ -198,6 +219,18 @@ def test_a_removed_source_leaves_what_the_others_hold(exports, cli):
     assert cli("merge", "--remove", "laptop").stdout == "Removed 1 request of laptop, 3 in the ledger.\n"
     assert by_source() == {"server": (3, 170, 90)}
     assert "no merged source 'local'" in cli.refusal("merge", "--remove", "local")
+
+
+def test_a_removed_source_stays_out_of_a_folder_until_its_file_is_named(exports, cli, home):
+    laptop, _ = exports("jsonl")
+    outlay.merge(home / "exports")
+    outlay.merge(home / "exports", remove="laptop")
+
+    assert "Skipped laptop, which you removed" in cli("merge", home / "exports").stdout
+    assert by_source() == {"server": (3, 170, 90)}
+    outlay.merge(laptop)
+    assert outlay.merge(home / "exports").skipped == ()
+    assert by_source() == {"laptop": (3, 117, 90), "server": (1, 60, 0)}
 
 
 def test_a_removal_is_undone_if_a_file_beside_it_is_bad(exports, write):

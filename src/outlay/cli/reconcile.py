@@ -4,6 +4,7 @@ OpenAI's cost API, or a CSV file of day and amount. Outlay takes no admin key.
 
 examples:
   outlay reconcile anthropic.json openai.json
+  outlay reconcile team.json --account research.json
   outlay reconcile invoice.csv --vendor google --rounds my-suite
 """
 
@@ -16,6 +17,15 @@ from outlay.cli.output import add_output_flags, chosen_format, emit, warn
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", metavar="FILE", nargs="+", help="a bill, or each of its pages")
+    add(
+        "--account",
+        dest="accounts",
+        action="append",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="another account's bill, to add; may be repeated",
+    )
     add("--rounds", action="append", default=[], metavar="DIR", help="add a round's calls, or all of a suite's rounds'")
     add("--vendor", help="whose bill a CSV file is, such as anthropic, aws or openrouter")
     add("--timezone", metavar="ZONE", help="the zone of a CSV file's days (default: UTC)")
@@ -27,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.spending.reconcile import reconcile
 
-    options = {name: getattr(args, name) for name in ("vendor", "timezone", "rounds", "agent", "source")}
+    options = {name: getattr(args, name) for name in ("vendor", "timezone", "rounds", "accounts", "agent", "source")}
     with scan_progress() as progress:
         report = reconcile(args.files, **options, progress=progress)
     emit(args, report)

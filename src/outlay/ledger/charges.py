@@ -18,6 +18,12 @@ def add_charges(ledger: Ledger, charges: Iterable[tuple[int, int]]) -> None:
     )
 
 
+def charge_of(ledger: Ledger, id: int) -> int | None:
+    """In picodollars."""
+    found = ledger.execute("SELECT picodollars FROM charges WHERE id = ?", (id,)).fetchone()
+    return found[0] if found else None
+
+
 def refresh_charge_sums(ledger: Ledger) -> None:
     ledger.execute("DELETE FROM charge_sums")
     ledger.execute(f"INSERT INTO charge_sums {_SUMS.format('TRUE')}")

@@ -5,8 +5,8 @@ one that holds a session from its start to past a subagent's launch, with no suc
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
 from outlay.ledger.rows import sql_list
 from outlay.ledger.store import Ledger
@@ -16,28 +16,25 @@ _AGENT, _FROM_VERSION = "claude", 3
 """The readers that say which subagents are missing."""
 
 
-@dataclass
 class _Held:
-    """What an export holds of a session."""
+    """What an export holds of a session. `first_ms` and `last_ms` are of its main requests."""
 
-    first_ms: int = LAST_INSTANT_MS
-    last_ms: int = 0
-    """These two are of its main requests."""
-    subagents: set[RequestContext] = field(default_factory=set)
-    missing: set[int] = field(default_factory=set)
-    is_outdated: bool = False
+    def __init__(self) -> None:
+        self.first_ms, self.last_ms, self.is_outdated = LAST_INSTANT_MS, 0, False
+        self.subagents: set[RequestContext] = set()
+        self.missing: set[int] = set()
 
 
 class ExportedSessions:
     """Gathers the sessions of one export, in any order."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._held = ledger, dict[str, _Held]()
+        self._ledger, self._held = ledger, defaultdict[str, _Held](_Held)
 
     def add(self, context: RequestContext, logged: Sequence[LoggedRequest]) -> None:
         if context.agent != _AGENT:
             return
-        held = self._held.setdefault(context.session, _Held())
+        held = self._held[context.session]
         held.is_outdated |= context.version < _FROM_VERSION
         if context.kind == UNLOGGED:
             held.missing.update(row[0] for row in logged if row[8])

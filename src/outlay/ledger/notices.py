@@ -1,37 +1,43 @@
 """Keeps what the readers did not understand, and what they could not find, so that reports can name it."""
 
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from outlay.core.errors import Problem
+from outlay.ledger.deduplicate import remove_requests
+from outlay.ledger.rows import Contexts
 from outlay.ledger.store import Ledger, set_setting, setting
-from outlay.logs.findings import OTHER_COST, REQUEST, Counts, Findings, LoggedCost, RequestContext, identity
+from outlay.ledger.totals import Pricer, picodollars
+from outlay.logs.agents import AGENTS
+from outlay.logs.findings import (
+    ASSUMED_TIER,
+    OTHER_COST,
+    REQUEST,
+    UNKNOWN,
+    Counts,
+    Findings,
+    LoggedCost,
+    RequestContext,
+    identity,
+)
 from outlay.logs.locations import version_numbers
-
-if TYPE_CHECKING:  # every report imports this module, and most find nothing to price
-    from outlay.ledger.rows import Contexts
-    from outlay.ledger.totals import Pricer
-    from outlay.pricing.book import PriceBook
+from outlay.pricing.book import PriceBook
 
 _COST_TOLERANCE = 0.01
 
 
 class Noticed(NamedTuple):
-    """A `Notice`, as reports name it."""
+    """A `Notice` in words."""
 
-    kind: str
-    agent: str
-    name: str
-    cost_ratio: float = 0
-    """For a cost, the agent's own figure over the list price."""
+    problem: Problem
+    left_out: str = ""
+    """What the totals leave out because of it, if anything."""
 
 
 def add_notices(
-    ledger: Ledger, contexts: "Contexts", pricer: "Pricer", found: Findings, log: int, version: int
+    ledger: Ledger, contexts: Contexts, pricer: Pricer, found: Findings, log: int, version: int
 ) -> set[int]:
     """Store a log's notices, versions and subagents. Returns the contexts whose derived rows are now out of date."""
-
-    from outlay.ledger.deduplicate import remove_requests
 
     def id_of(context: RequestContext) -> int:
         return contexts.id_of(context._replace(log=log, version=version))
@@ -63,7 +69,7 @@ def newest_version(ledger: Ledger, agent: str) -> str:
     return setting(ledger, f"newest {agent}") or ""
 
 
-def notices(ledger: Ledger, where: str, values: Sequence[object], book: "PriceBook") -> list[Noticed]:
+def notices(ledger: Ledger, where: str, book: PriceBook) -> list[Noticed]:
     """The notices whose `strand` and `quarter` meet a condition, each once.
 
     Those that a newer reader did not repeat are left out, and so are costs that agree with the price book by now.
@@ -75,32 +81,34 @@ def notices(ledger: Ledger, where: str, values: Sequence[object], book: "PriceBo
                     ON older < version)
                 GROUP BY 1, 2, 3"""
     found = []
-    for kind, agent, name, context_id, quarter, cost in ledger.execute(query, values).fetchall():
+    for kind, agent, name, context_id, quarter, cost in ledger.execute(query).fetchall():
+        title, name = AGENTS[agent].title if agent in AGENTS else agent, name or "a model that is not logged"
         if kind != OTHER_COST:
-            found.append(Noticed(kind, agent, name))
+            found.append(_in_words(kind, title, name))
             continue
-        from outlay.ledger.rows import Contexts
-        from outlay.ledger.totals import Pricer
-
         counts, dollars = json.loads(cost)
         context = Contexts(ledger).with_id(context_id)
         if ratio := _disagreement(Pricer(book), context, quarter, LoggedCost(Counts(*counts), dollars)):
-            found.append(Noticed(kind, agent, name, ratio))
+            difference = f"{abs(ratio - 1):.0%} {'above' if ratio > 1 else 'below'}"
+            remedy = "the list price is used; run `outlay prices --update`, or give your own rates if you pay others"
+            found.append(Noticed(Problem(f"{title}'s own cost for {name} is {difference} the list price", remedy)))
     return found
 
 
-def missing_subagents(ledger: Ledger, where: str, values: Sequence[object]) -> int:
-    """How many rows stand for a subagent with no log, among those whose `strand` and `quarter` meet `where`."""
-    query = f"""SELECT count(*) FROM (SELECT strand, requests.at_ms / 900000 AS quarter
-                FROM subagents CROSS JOIN (SELECT id, at_ms FROM requests) AS requests USING (id) WHERE NOT logged)
-                WHERE {where}"""
-    return int(ledger.execute(query, values).fetchone()[0])
+def _in_words(kind: str, agent: str, name: str) -> Noticed:
+    if kind == UNKNOWN:
+        cause = f"{agent} logs the {name}, which Outlay does not know"
+        remedy = "it is not in the totals; upgrade Outlay, and the logs that remain are counted again"
+        return Noticed(Problem(cause, remedy), left_out=f"{agent}'s {name}")
+    if kind == ASSUMED_TIER:
+        cause = f"{agent}'s later turns are priced in the {name} tier, though it does not log whether a resume kept it"
+        return Noticed(Problem(cause, "if a thread was resumed with fast mode off, it cost less than is shown"))
+    cause = f"{agent}'s own token total for {name} is not the sum of its counts"
+    return Noticed(Problem(cause, "the separate counts are used; upgrade Outlay if the agent's format has changed"))
 
 
-def _disagreement(pricer: "Pricer", context: RequestContext, quarter: int, cost: LoggedCost) -> float:
+def _disagreement(pricer: Pricer, context: RequestContext, quarter: int, cost: LoggedCost) -> float:
     """The agent's own figure over the list price; 0 if they agree, or cannot be compared."""
-    from outlay.ledger.totals import picodollars
-
     tariff = pricer.tariff(context.model, context.provider, context.tier, context.region, quarter)
     if tariff is None or not (price := picodollars(tariff, context.kind, cost.counts)):
         return 0

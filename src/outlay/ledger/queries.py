@@ -5,8 +5,10 @@ The status line and every report import this module, so what only single request
 
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from itertools import count
+from operator import call
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from outlay.core.dates import day_of, start_of
@@ -17,17 +19,23 @@ from outlay.ledger.store import QUARTER_HOUR_MS, Ledger, setting
 
 if TYPE_CHECKING:
     from outlay.core.request import Prompt, Request
+    from outlay.ledger.notices import Noticed
     from outlay.ledger.rows import StoredRequest
     from outlay.logs.findings import RequestContext
     from outlay.pricing.book import PriceBook
 
 LOCAL = "local"
-"""What reports call the source of this machine's own requests."""
+"""What reports call the source of this machine's own requests, until its own export is merged here."""
 CURSOR = "cursor"
 """The agent and the provider of rows from Cursor's usage CSV. Each of them adds up the calls of one turn."""
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END_OF_TIME_MS = QUARTER_HOUR_MS << 32
+_TABLE_NUMBERS = count()
+
+
+def instant_of(at_ms: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=at_ms)
 
 
 class Selection(NamedTuple):
@@ -78,7 +86,7 @@ def distinct_values(ledger: Ledger, column: str) -> list[str]:
     return [value for (value,) in ledger.execute(query)]
 
 
-# Projects
+# Names
 
 
 def folders(ledger: Ledger) -> dict[str, tuple[str, str]]:
@@ -93,6 +101,21 @@ def project_names(ledger: Ledger) -> dict[str, str]:
     known = {cwd: (mains.get(repository, repository), name) for cwd, (repository, name) in folders(ledger).items()}
     names = distinct_names(dict(known.values()))
     return {cwd: names[repository] for cwd, (repository, _) in known.items()}
+
+
+def local_name(ledger: Ledger) -> str:
+    """What reports call this machine: the label of its own export if that is merged here, and otherwise `local`."""
+    return setting(ledger, "local name") or LOCAL
+
+
+def namer(ledger: Ledger, key: str) -> Callable[[str], str]:
+    """A function from a key's stored value, such as a project's working folder, to its name in reports."""
+    if key == "project":
+        return project_names(ledger).__getitem__
+    if key == "source":
+        local = local_name(ledger)
+        return lambda source: source or local
+    return (lambda subagent: "subagent" if subagent else "main") if key == "subagent" else str
 
 
 # Totals
@@ -118,6 +141,10 @@ class Totals(NamedTuple):
         """A floor while any request is unpriced, or has a count that is only a lower bound."""
         return Cost(from_picodollars(self.cost_picodollars), self.unpriced + self.incomplete)
 
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write_5m + self.cache_write_1h
+
     @staticmethod
     def sum(parts: Iterable["Totals"]) -> "Totals":
         return Totals(*map(sum, zip(*parts, strict=True)))
@@ -138,14 +165,17 @@ _SUMS = ", ".join(f"sum({name})" for name in (*_COUNTED, "cost_micro", "cost_pic
 
 
 class Spend:
-    """The totals of a selection, read from the quarter-hour sums. `columns` are fields of `RequestContext`.
+    """The totals of a selection, read from the quarter-hour sums.
+
+    A key is `project` or a field of `RequestContext`. A project has several folders, and a source may name this
+    machine too, so the same names can come more than once.
 
     `book` must be that of the last scan: it prices the ends of a selection that begins or ends within a quarter hour.
     Only the newest such selection can be read.
     """
 
     def __init__(self, ledger: Ledger, selection: Selection, book: "PriceBook") -> None:
-        self._ledger, self._table = ledger, "sums"
+        self._ledger, self._table, self._contexts = ledger, "sums", "TRUE"
         self.selection, self.book = selection, book
         start_ms, end_ms = selection.span_ms
         self._quarters = start_ms // QUARTER_HOUR_MS, -(-end_ms // QUARTER_HOUR_MS)
@@ -153,48 +183,41 @@ class Spend:
             from outlay.ledger.totals import cut_sums
 
             self._table = cut_sums(ledger, book, start_ms, end_ms)
-        # With a plus sign SQLite walks the sums by time, and does not look up every context for every period.
-        self._contexts, self._values = context_condition(ledger, selection, "+strand")
+        is_chosen, values = context_condition(ledger, selection, "id")
+        if values:  # listed once, since there is a query for each day
+            chosen = f"chosen_{next(_TABLE_NUMBERS)}"
+            ledger.execute(f"CREATE TEMP TABLE {chosen} (id INTEGER PRIMARY KEY)")
+            ledger.execute(f"INSERT INTO {chosen} SELECT id FROM strands WHERE {is_chosen}", values)
+            # With a plus sign SQLite walks the sums by time, and does not look up every context for every day.
+            self._contexts = f"+strand IN {chosen}"
         self._where = self._contexts
         if selection.since or selection.until:
             self._where += " AND quarter >= {} AND quarter < {}".format(*self._quarters)
 
-    def condition(self) -> tuple[str, list[object]]:
-        """SQL that tests the columns `strand` and `quarter` against the selection, and the SQL's values."""
-        return self._where, self._values
-
-    def by(self, columns: Sequence[str]) -> Iterator[tuple[Sequence[str], Totals]]:
-        """The totals of each combination of the columns' values."""
-        return self._totals(self._table, self._where, self._values, columns)
+    def by(self, keys: Sequence[str]) -> Iterator[tuple[tuple[str, ...], Totals]]:
+        """The totals of each combination of the keys' names."""
+        return self._reader(keys, self._where)(())
 
     def by_day(
-        self, zone: tzinfo | None, columns: Sequence[str], hourly: bool = False
-    ) -> Iterator[tuple[date, Sequence[str], Totals]]:
+        self, zone: tzinfo | None, keys: Sequence[str], hourly: bool = False
+    ) -> Iterator[tuple[date, tuple[str, ...], Totals]]:
         """The same for each day in `zone` or, if `hourly`, for each hour, which is given as a `datetime`."""
-        days = dict(self._days(zone, hourly))
-        if not self._values:  # a query a day sorts the least, and not at all if there are no columns
-            for quarters, day in days.items():
-                for keys, totals in self._totals(self._table, "quarter >= ? AND quarter < ?", quarters, columns):
-                    yield day, keys, totals
-        else:  # one query, so that the chosen contexts are listed once
-            table = f"""(SELECT key AS day, json_extract(value, '$[0]') AS start, json_extract(value, '$[1]') AS stop
-                        FROM json_each(?)) CROSS JOIN {self._table} ON quarter >= start AND quarter < stop"""
-            values, numbered = [json.dumps(list(days)), *self._values], list(days.values())
-            for (number, *keys), totals in self._totals(table, self._contexts, values, ["day", *columns]):
-                yield numbered[int(number)], keys, totals
+        # A query a day sorts the least, and not at all if there are no keys.
+        read = self._reader(keys, f"quarter >= ? AND quarter < ? AND {self._contexts}")
+        for quarters, day in self._days(zone, hourly):
+            for names, totals in read(quarters):
+                yield day, names, totals
 
     def charged(self) -> "Spend | None":
         """The same selection, with what was charged as its cost, and only those requests. None if there are none."""
-        if not self._ledger.execute(f"SELECT 1 FROM charge_sums WHERE {self._where} LIMIT 1", self._values).fetchone():
+        if not self._ledger.execute(f"SELECT 1 FROM charge_sums WHERE {self._where} LIMIT 1").fetchone():
             return None
         from copy import copy
 
         from outlay.ledger.charges import cut_charge_sums
 
-        charged = copy(self)
-        charged._table = (
-            "charge_sums" if self._table == "sums" else cut_charge_sums(self._ledger, *self.selection.span_ms)
-        )
+        charged, is_cut = copy(self), self._table != "sums"
+        charged._table = cut_charge_sums(self._ledger, *self.selection.span_ms) if is_cut else "charge_sums"
         return charged
 
     def price_caveats(self) -> list[PriceCaveat]:
@@ -203,27 +226,48 @@ class Spend:
         query = f"""SELECT model, tier, assumed, sum(requests + derived), sum(unpriced)
                     FROM {table} CROSS JOIN strands ON strands.id = strand
                     WHERE (unpriced OR assumed != '') AND {self._where} GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3"""
-        return [PriceCaveat(*row) for row in self._ledger.execute(query, self._values)]
+        return [PriceCaveat(*row) for row in self._ledger.execute(query)]
 
     def known_only_as_copies(self, agent: str) -> int:
         """How many of an agent's requests were seen only where a fork replays them."""
         query = f"""SELECT total(requests) FROM strands CROSS JOIN {self._table} ON strand = strands.id
                     WHERE copy AND agent = ? AND {self._where}"""
-        return int(self._ledger.execute(query, [agent, *self._values]).fetchone()[0])
+        return int(self._ledger.execute(query, [agent]).fetchone()[0])
 
-    def _totals(
-        self, table: str, where: str, values: Sequence[object], columns: Sequence[str]
-    ) -> Iterator[tuple[Sequence[str], Totals]]:
-        query = f"SELECT {', '.join([*columns, _SUMS])} FROM {table}"
-        if set(columns) - {"day"}:
-            query += " CROSS JOIN strands ON strands.id = strand"
-        query += f" WHERE {where}" + (f" GROUP BY {', '.join(columns)}" if columns else "")
-        width = len(columns)
-        for row in self._ledger.execute(query, values):
-            *counted, cost_micro, cost_pico, saved_micro, saved_pico = row[width:]
-            if cost_micro is not None:
-                amounts = cost_micro * 10**6 + cost_pico, saved_micro * 10**6 + saved_pico
-                yield row[:width], Totals._make((*counted, *amounts))
+    def missing_subagents(self) -> int:
+        """How many rows stand for a subagent with no log."""
+        query = f"""SELECT count(*) FROM (
+                        SELECT strand, requests.at_ms / {QUARTER_HOUR_MS} AS quarter FROM subagents
+                        CROSS JOIN (SELECT id, at_ms FROM requests) AS requests USING (id) WHERE NOT logged)
+                    WHERE {self._where}"""
+        return int(self._ledger.execute(query).fetchone()[0])
+
+    def notices(self) -> "list[Noticed]":
+        if not self._ledger.execute("SELECT 1 FROM notices LIMIT 1").fetchone():
+            return []
+        from outlay.ledger.notices import notices
+
+        return notices(self._ledger, self._where, self.book)
+
+    def _reader(
+        self, keys: Sequence[str], where: str
+    ) -> Callable[[Sequence[int]], Iterator[tuple[tuple[str, ...], Totals]]]:
+        """A function from the values of the parameters in `where` to the totals by these keys."""
+        columns = ", ".join("cwd" if key == "project" else key for key in keys)
+        query = f"SELECT {_SUMS} FROM {self._table} WHERE {where}"
+        if keys:
+            query = f"""SELECT {columns}, {_SUMS} FROM {self._table} CROSS JOIN strands ON strands.id = strand
+                        WHERE {where} GROUP BY {columns}"""
+        namers = [namer(self._ledger, key) for key in keys]
+
+        def read(values: Sequence[int]) -> Iterator[tuple[tuple[str, ...], Totals]]:
+            for row in self._ledger.execute(query, values):
+                *counted, cost_micro, cost_pico, saved_micro, saved_pico = row[len(keys) :]
+                if cost_micro is not None:
+                    amounts = cost_micro * 10**6 + cost_pico, saved_micro * 10**6 + saved_pico
+                    yield tuple(map(call, namers, row)), Totals._make((*counted, *amounts))
+
+        return read
 
     def _days(self, zone: tzinfo | None, hourly: bool) -> Iterator[tuple[tuple[int, int], date]]:
         """Each day or hour that has any spend, after the range of quarter hours that holds that spend."""
@@ -273,6 +317,10 @@ def hex_id(id: int) -> str:
     return id.to_bytes(8, signed=True).hex()
 
 
+def stored_id(hex_id: str) -> int:
+    return int.from_bytes(bytes.fromhex(hex_id), signed=True)
+
+
 def priced_rows(
     ledger: Ledger, selection: Selection, book: "PriceBook", empty_too: bool = False
 ) -> "Iterator[tuple[RequestContext, StoredRequest, int | None]]":
@@ -304,13 +352,6 @@ def stored_batches(ledger: Ledger, selection: Selection, size: int) -> Iterator[
     return iter(lambda: rows.fetchmany(size), [])
 
 
-def charge_of(ledger: Ledger, id: str) -> int | None:
-    """In picodollars, for the request with this `hex_id`."""
-    number = int.from_bytes(bytes.fromhex(id), signed=True)
-    found = ledger.execute("SELECT picodollars FROM charges WHERE id = ?", (number,)).fetchone()
-    return found[0] if found else None
-
-
 def select_requests(
     ledger: Ledger, selection: Selection = EVERYTHING, book: "PriceBook | None" = None
 ) -> "Iterator[Request]":
@@ -326,7 +367,7 @@ def select_requests(
         repository, project = places[context.cwd]
         yield Request(
             id=hex_id(row.id),
-            at=EPOCH + timedelta(milliseconds=row.at_ms),
+            at=instant_of(row.at_ms),
             agent=context.agent,
             session=context.session,
             model=context.model,
@@ -355,7 +396,7 @@ def select_prompts(ledger: Ledger, selection: Selection = EVERYTHING) -> "Iterat
     query = f"""SELECT prompts.id, at_ms, agent, session, branch FROM prompts JOIN strands ON strands.id = strand
                 WHERE {where} AND at_ms >= ? AND at_ms < ? ORDER BY at_ms, prompts.id"""
     for id, at_ms, agent, session, branch in ledger.execute(query, [*values, *selection.span_ms]):
-        yield Prompt(hex_id(id), EPOCH + timedelta(milliseconds=at_ms), agent, session, branch)
+        yield Prompt(hex_id(id), instant_of(at_ms), agent, session, branch)
 
 
 # What the scans found

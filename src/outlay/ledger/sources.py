@@ -1,10 +1,12 @@
-"""Lets a merged source be removed again, without the requests that another source holds too."""
+"""The merged sources: which is this machine's own, and removing one without the requests that another holds too."""
 
+import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from outlay.ledger.deduplicate import remove_requests
 from outlay.ledger.rows import COUNT_COLUMNS, Contexts, sql_list
-from outlay.ledger.store import Ledger
+from outlay.ledger.store import Busy, Ledger, set_setting, setting, writing
 from outlay.ledger.writer import Writer
 from outlay.logs.findings import LoggedRequest, RequestContext
 
@@ -17,6 +19,28 @@ def merged_sources(ledger: Ledger) -> list[str]:
     query = """SELECT DISTINCT source FROM strands WHERE source != '' AND (id IN (SELECT strand FROM shared_requests)
                OR EXISTS (SELECT 1 FROM requests WHERE strand = strands.id))"""
     return sorted(source for (source,) in ledger.execute(query))
+
+
+def note_own_label(ledger: Ledger, label: str) -> None:
+    """Remember the label that this machine exports under, unless that means waiting for another writer."""
+    if setting(ledger, "own label") != label:
+        with suppress(Busy), writing(ledger, wait=False):
+            set_setting(ledger, "own label", label)
+
+
+def removed_sources(ledger: Ledger) -> set[str]:
+    """Those that were removed, and not merged again since."""
+    return set(json.loads(setting(ledger, "removed sources") or "[]"))
+
+
+def note_sources(ledger: Ledger, added: Collection[str], removed: Collection[str]) -> None:
+    """Remember what a merge did, for `removed_sources` and `local_name`."""
+    gone = {*removed_sources(ledger), *removed}.difference(added)
+    set_setting(ledger, "removed sources", json.dumps(sorted(gone)))
+    if (label := setting(ledger, "own label")) in added:
+        set_setting(ledger, "local name", label)
+    elif setting(ledger, "local name") in gone:
+        set_setting(ledger, "local name", None)
 
 
 def keep_shared(
@@ -32,9 +56,7 @@ def keep_shared(
     )
     if not ledger.execute("SELECT 1 FROM shared_requests LIMIT 1").fetchone():
         return
-    query = (
-        "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM shared_requests WHERE shared_requests.id = value)"
-    )
+    query = "SELECT id FROM shared_requests WHERE id IN (SELECT value FROM json_each(?))"
     if shared := {id for (id,) in ledger.execute(query, (ids,))}:
         rows = [(contexts.id_of(each), *row[:9]) for each, logged in groups for row in logged if row[0] in shared]
         ledger.executemany(f"{_KEEP} VALUES (?{', ?' * 9})", rows)

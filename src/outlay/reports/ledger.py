@@ -36,7 +36,8 @@ def merge_document(report: Merged) -> Document:
     read = f"Read {count(report.requests_read, 'request')}{sources}"
     steps = [f"Removed {count(report.removed_requests, 'request')} of {some(report.removed)}"] * bool(report.removed)
     steps += [f"{read}: {report.new_requests:,} new"] * bool(report.files or not report.removed)
-    return [Span(f"{'. '.join(steps)}, {report.requests:,} in the ledger.")]
+    skipped = f"Skipped {some(report.skipped)}, which you removed. To bring a source back, merge its file by name."
+    return [Span(f"{'. '.join(steps)}, {report.requests:,} in the ledger."), *[Span(skipped)] * bool(report.skipped)]
 
 
 def doctor_document(report: Checkup) -> Document:

@@ -18,7 +18,8 @@ def document(report: Reconciliation) -> Document:
     if report.explanations:
         parts += [Heading("Why the bill can be higher or lower"), Bullets(report.explanations)]
     rounds = f"Rounds are {cost(report.rounds)} of the list price. " if report.rounds else ""
-    return [*parts, Span(f"{rounds}Time zone: {report.timezone}. Prices: {report.prices}.", "dim")]
+    span = f"The bill runs from {report.rows[0].day} to {report.rows[-1].day}. "
+    return [*parts, Span(f"{span}{rounds}Time zone: {report.timezone}. Prices: {report.prices}.", "dim")]
 
 
 def _headline(report: Reconciliation) -> str:

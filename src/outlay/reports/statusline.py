@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from outlay.reports.figures import cost, money, percent
 from outlay.spending.statusline import Status
-from outlay.spending.windows import Window
 
 if TYPE_CHECKING:
     from outlay.reports.document import Document
@@ -18,11 +17,7 @@ def line(status: Status) -> str:
         parts.append("today: reading logs…")
     if status.session or status.today:
         parts.append("list price")
-    return " · ".join([*parts, *(f"{window.name} {used(window)}" for window in status.windows)])
-
-
-def used(window: Window) -> str:
-    return percent(window.used_percent / 100)
+    return " · ".join([*parts, *(f"{each.name} {percent(each.used_percent / 100)}" for each in status.windows)])
 
 
 def document(status: Status) -> "Document":

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from outlay.core.memory import uncollected
 from outlay.core.words import count
 from outlay.reports.document import Table
 from outlay.reports.figures import cost, from_home, money
@@ -22,6 +23,7 @@ _SCRIPTS = [f"assets/{name}.js" for name in ("elements", "figures", "usage_sums"
 _NAMED = ("day", "session", "project", "branch", "model", "agent", "source")
 
 
+@uncollected()
 def page(report: Usage) -> Page:
     """With no `breakdown`, it has only the report's own rows."""
     if not report.rows:
@@ -83,10 +85,9 @@ def _data(breakdown: "Breakdown") -> dict[str, Any]:
         for cause, amount in part.causes.items():
             if amount:
                 causes[place_of(cause)] += amount
-        prompt = totals.input + totals.cache_read + totals.cache_write_5m + totals.cache_write_1h
         return [
             *(places[key][name] for key, name in zip(_NAMED, part.keys, strict=True)),
-            *(totals.requests, totals.unpriced, totals.incomplete, prompt, totals.cache_read, totals.output),
+            *(totals.requests, totals.unpriced, totals.incomplete, totals.prompt, totals.cache_read, totals.output),
             *map(str, (totals.cost_picodollars, totals.saved_picodollars)),
             *(value for at, amount in causes.items() for value in (at, str(amount))),
         ]

@@ -61,6 +61,14 @@ class BilledDay:
         if dollars is not None and listed is not None:
             self.discount = EXACT.add(self.discount, EXACT.subtract(listed, dollars))
 
+    def add_account(self, other: "BilledDay") -> None:
+        if other.zone != self.zone:
+            raise OutlayError("the accounts' days are in different zones", "give days in UTC", other.file)
+        for name, cost in other.lines.items():
+            self.lines[name] = self.lines[name] + cost if name in self.lines else cost
+        self.discount = EXACT.add(self.discount, other.discount)
+        self.is_partial |= other.is_partial
+
 
 def read_bill(path: StrPath, zone: tzinfo | None) -> list[BilledDay]:
     """A file's days. `zone` is that of a CSV file's days: the APIs' are always in UTC."""
@@ -130,12 +138,13 @@ def _read_page(reply: Any, path: StrPath) -> list[BilledDay]:
         raise OutlayError(f"the vendor answered with an error: {quoted(error.get('message'), 200)}", _AGAIN, path)
     page, days = msgspec.convert(reply, _Page), dict[date, BilledDay]()
     has_more = bool(page.next_page) if page.has_more is None else page.has_more
-    if has_more and any("cost" in bucket for bucket in page.data):
+    is_by_row = any("cost" in bucket for bucket in page.data)
+    if has_more and is_by_row:
         cause = "this report has more pages, and they may split a day"
         raise OutlayError(cause, "ask for a higher limit or fewer days, so that each file is whole", path)
     for bucket in page.data:
         (_add_openai if "start_time" in bucket else _add_anthropic)(bucket, days, path)
-    if days and any("cost" in bucket for bucket in page.data):  # it has no row for a day that cost nothing
+    if days and is_by_row:  # it has no row for a day that cost nothing
         days = {each.day: each for each in _with_idle_days([*days.values()])}
     if days:
         days[max(days)].has_next_page = has_more
@@ -213,15 +222,12 @@ def _with_idle_days(billed: Sequence[BilledDay]) -> list[BilledDay]:
 def _read_csv(path: StrPath, zone: tzinfo | None) -> list[BilledDay]:
     days: dict[tuple[str, date], BilledDay] = {}
     problems, kinds = Problems(), (_DAYS, _AMOUNTS, _MODELS, _CURRENCIES, _VENDORS, _LISTED, _ITEMS)
-    with open_table(path, (), [name for names in kinds for name in names], encoding="utf-8") as table:
-        found = [[name for name in names if name in table.columns] for names in kinds]
+    known = [name for names in kinds for name in names]
+    with open_table(path, (), known, encoding="utf-8") as table:
+        required = [_only(_DAYS, table.columns, path), _only(_AMOUNTS, table.columns, path)]
         dashboard = next((name for name, columns in _DASHBOARDS.items() if columns <= {*table.columns}), "")
     zone = UTC if dashboard else zone
-    for names, kind in zip(found[:2], ("day", "amount"), strict=True):
-        if len(names) > 1:
-            raise OutlayError(f"{' and '.join(names)} could each be the {kind}", "remove or rename one", path)
-    required = [(names or kind)[0] for names, kind in zip(found[:2], kinds, strict=False)]
-    with open_table(path, required, [name for names in kinds for name in names], encoding="utf-8") as table:
+    with open_table(path, required, known, encoding="utf-8") as table:
         for line, cells in table.rows(problems):
             when, amount, model, currency, vendor, listed, item = (_first(cells, names) for names in kinds)
             if is_total_label(when) or is_total_label(model) or (not when and any(map(is_total_label, cells.values()))):
@@ -249,6 +255,14 @@ def _read_cursor(path: StrPath, zone: tzinfo | None) -> list[BilledDay]:
         days.setdefault(day, BilledDay(row.provider, day, path, zone)).add(row.model, row.billed_usd)
     problems.check()
     return [*days.values()]
+
+
+def _only(names: Sequence[str], columns: Sequence[str], path: StrPath) -> str:
+    """The one of these names that a table uses, or else the first."""
+    found = [name for name in names if name in columns]
+    if len(found) > 1:
+        raise OutlayError(f"{' and '.join(found)} could each be the {names[0]}", "remove or rename one", path)
+    return (found or names)[0]
 
 
 def _first(cells: Mapping[str, str], names: Sequence[str]) -> str:

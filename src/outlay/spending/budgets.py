@@ -9,7 +9,7 @@ from outlay.core.money import EXACT, Cost, plain, plain_or_none, share
 from outlay.ledger.queries import Selection, Spend, Totals
 from outlay.ledger.store import Ledger
 from outlay.pricing.book import PriceBook
-from outlay.spending.settings import load_settings
+from outlay.spending.settings import Settings
 
 _LEAST_TO_PROJECT = 0.1
 """The share of a period that must have passed. Before that, one session would set the pace."""
@@ -61,11 +61,7 @@ class Spending(NamedTuple):
         return {name: [each.to_json() for each in uses] for name, uses in self._asdict().items()}
 
 
-def against_settings(ledger: Ledger, book: PriceBook, zone: tzinfo | None) -> Spending | None:
-    """None if the user has set no plan and no budget."""
-    settings = load_settings()
-    if not any(settings):
-        return None
+def against_settings(settings: Settings, ledger: Ledger, book: PriceBook, zone: tzinfo | None) -> Spending:
     now = datetime.now(UTC)
     today = day_of(now.timestamp(), zone)
     month = start_of(today.replace(day=1), zone), start_of(next_month(today), zone)
@@ -77,12 +73,8 @@ def against_settings(ledger: Ledger, book: PriceBook, zone: tzinfo | None) -> Sp
     budgets = []
     for period, budget in settings.budgets.items():
         start, end = spans[period]
-        so_far, passed, whole = (
-            spent(Selection(start, end)),
-            (now - start).total_seconds(),
-            (end - start).total_seconds(),
-        )
-        projected = None
+        so_far, projected = spent(Selection(start, end)), None
+        passed, whole = (now - start).total_seconds(), (end - start).total_seconds()
         if passed >= whole * _LEAST_TO_PROJECT:
             projected = share(EXACT.multiply(so_far.known, int(whole)), int(passed))
         budgets.append(BudgetUse(period, budget, so_far, projected))

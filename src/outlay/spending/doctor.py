@@ -69,7 +69,7 @@ def doctor(*, progress: Progress | None = None) -> Checkup:
         )
         for name, agent in AGENTS.items()
     )
-    lines, derived = gaps.unread.lines, gaps.whole.derived - gaps.missing_subagents
+    lines, derived = gaps.unread.lines, sum(each.derived for each in spent.values()) - gaps.missing_subagents
     return Checkup(ledger_path(), book.version, agents, (*gaps.detail(), *newer), tuple(unreadable), lines, derived)
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any, BinaryIO, Final, Literal, TypeVar
 
@@ -86,23 +87,30 @@ def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
         yield batch
 
 
-def write_rows(file: BinaryIO, format: str, rows: Iterable[Exported]) -> None:
-    """As JSONL or CSV."""
-    if format == "jsonl":
-        file.writelines(map(msgspec.json.Encoder().encode_lines, batches(rows)))
-    else:
+def write_rows(file: BinaryIO, format: str, rows: Iterable[Exported]) -> int:
+    """As JSONL or CSV. Returns the number of requests."""
+    requests, encoder = 0, msgspec.json.Encoder()
+    if format == "csv":
         file.write(to_csv([COLUMNS]).encode())
-        for batch in batches(rows):
+    for batch in batches(rows):
+        requests += sum(row.kind == "request" for row in batch)
+        if format == "csv":
             file.write(to_csv(row.values() for row in msgspec.to_builtins(batch)).encode())
+        else:
+            file.write(encoder.encode_lines(batch))
+    return requests
 
 
 def read_rows(path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported]]:
     """Each row with its line or row number. Bad ones go to `problems`."""
     format = format_of(path)
     if format == "jsonl":
-        yield from _read_jsonl(path, problems)
-        return
-    for number, cells in _read_csv(path, problems) if format == "csv" else _read_parquet(path):
+        return _read_jsonl(path, problems)
+    return _converted(_read_csv(path, problems) if format == "csv" else _read_parquet(path), path, problems)
+
+
+def _converted(rows: Iterable[tuple[int, object]], path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported]]:
+    for number, cells in rows:
         try:
             yield number, msgspec.convert(cells, Exported, strict=False)
         except msgspec.ValidationError as error:
@@ -112,14 +120,13 @@ def read_rows(path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported
 def _refuse(error: Exception, path: StrPath, number: int, problems: Problems) -> None:
     if str(error) == f"Expected `int` <= {FORMAT} - at `$.format`":
         raise OutlayError("the export is in a format that this Outlay does not know", "upgrade Outlay", path, number)
-    problem = Problem(f"not a row of an export ({str(error).replace('$.', '')})", _REMEDY, path, number)
-    problems.add(problem)
+    problems.add(Problem(f"not a row of an export ({str(error).replace('$.', '')})", _REMEDY, path, number))
 
 
 def _read_jsonl(path: StrPath, problems: Problems) -> Iterator[tuple[int, Exported]]:
     decode = msgspec.json.Decoder(Exported, strict=False).decode
     with open(path, "rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
             try:
                 yield number, decode(line.removeprefix(b"\xef\xbb\xbf"))
             except (ValueError, RecursionError) as error:

@@ -3,8 +3,8 @@
 import os
 import re
 import socket
-from collections.abc import Iterator
-from datetime import timedelta, tzinfo
+from collections.abc import Callable, Iterator
+from datetime import tzinfo
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -14,10 +14,13 @@ from outlay.core.errors import OutlayError
 from outlay.core.money import from_picodollars, plain
 from outlay.files.output import check_folder_of, check_output, open_output, read_ends
 from outlay.files.text import StrPath
-from outlay.ledger.queries import CURSOR, EPOCH, LOCAL, charge_of, folders, hex_id, priced_rows
+from outlay.ledger.charges import charge_of
+from outlay.ledger.queries import CURSOR, LOCAL, Selection, folders, hex_id, instant_of, priced_rows
 from outlay.ledger.scan import Progress
-from outlay.logs.findings import REQUEST, RequestContext
-from outlay.pricing.book import load_prices
+from outlay.ledger.sources import note_own_label
+from outlay.ledger.store import Ledger
+from outlay.logs.findings import RequestContext
+from outlay.pricing.book import PriceBook, load_prices
 from outlay.spending.exchange import COLUMNS, FORMAT, KINDS, Exported, format_of, write_rows
 from outlay.spending.filters import Names, When, parse_filters
 from outlay.spending.sync import current_ledger
@@ -58,42 +61,44 @@ def export(
     label = checked_label(socket.gethostname().partition(".")[0] if label is None else label)
     check_output(path, _is_export, force)
     check_folder_of(path)
-    with current_ledger(book, progress) as ledger, open_output(path) as file:
+    with current_ledger(book, progress) as ledger:
         selection, places = filters.selection(ledger), folders(ledger)
 
         @lru_cache(4096)
         def columns_of(context: RequestContext) -> dict[str, Any]:
             return _context_columns(context, label, places[context.cwd][1])
 
-        if format == "parquet":
-            from outlay.spending.parquet import write_parquet
+        with open_output(path) as file:
+            if format == "parquet":
+                from outlay.spending.parquet import write_parquet
 
-            return Export(os.fspath(path), format, label, write_parquet(file, ledger, selection, book, columns_of))
-        requests = 0
-
-        def exported() -> Iterator[Exported]:
-            nonlocal requests
-            for context, row, price in priced_rows(ledger, selection, book, empty_too=True):
-                requests += context.kind == REQUEST
-                id = hex_id(row.id)
-                charge = charge_of(ledger, id) if context.agent == CURSOR else None
-                yield Exported(
-                    id=id,
-                    at=EPOCH + timedelta(milliseconds=row.at_ms),
-                    input=row.input,
-                    cache_read=row.cache_read,
-                    cache_write_5m=row.cache_write_5m,
-                    cache_write_1h=row.cache_write_1h,
-                    output=row.output,
-                    searches=row.searches,
-                    list_cost_usd=None if price is None else plain(from_picodollars(price)),
-                    incomplete=bool(row.incomplete),
-                    billed_usd=None if charge is None else Decimal(plain(from_picodollars(charge))),
-                    **columns_of(context),
-                )
-
-        write_rows(file, format, exported())
+                requests = write_parquet(file, ledger, selection, book, columns_of)
+            else:
+                requests = write_rows(file, format, _exported(ledger, selection, book, columns_of))
+        ledger.commit()
+        note_own_label(ledger, label)
     return Export(os.fspath(path), format, label, requests)
+
+
+def _exported(
+    ledger: Ledger, selection: Selection, book: PriceBook, columns_of: Callable[[RequestContext], dict[str, Any]]
+) -> Iterator[Exported]:
+    for context, row, price in priced_rows(ledger, selection, book, empty_too=True):
+        charge = charge_of(ledger, row.id) if context.agent == CURSOR else None
+        yield Exported(
+            id=hex_id(row.id),
+            at=instant_of(row.at_ms),
+            input=row.input,
+            cache_read=row.cache_read,
+            cache_write_5m=row.cache_write_5m,
+            cache_write_1h=row.cache_write_1h,
+            output=row.output,
+            searches=row.searches,
+            list_cost_usd=None if price is None else plain(from_picodollars(price)),
+            incomplete=bool(row.incomplete),
+            billed_usd=None if charge is None else Decimal(plain(from_picodollars(charge))),
+            **columns_of(context),
+        )
 
 
 def checked_label(label: str) -> str:

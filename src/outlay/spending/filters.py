@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from datetime import date, tzinfo
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from outlay.core.dates import format_when, parse_span, parse_when, parse_zone
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.words import choose_from, some
 from outlay.ledger.projects import repository_of
-from outlay.ledger.queries import CURSOR, LOCAL, Selection, distinct_values, folders, project_names
+from outlay.ledger.queries import CURSOR, LOCAL, Selection, distinct_values, folders, namer, project_names
 from outlay.ledger.store import Ledger
 from outlay.logs.agents import AGENTS
 
@@ -19,6 +19,7 @@ NONE = "(none)"
 
 Names = str | Iterable[str] | None
 """One, several, or several between commas."""
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 When = str | date | None
 """A day or a time."""
 
@@ -28,35 +29,34 @@ class Filters(NamedTuple):
     until: date | None
     """Each is a day, which is included, or a `datetime`."""
     zone: tzinfo | None
-    agents: tuple[str, ...]
-    projects: tuple[str, ...]
-    sessions: tuple[str, ...] = ()
-    branches: tuple[str, ...] = ()
-    models: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()
+    names: dict[str, tuple[str, ...]]
+    """As typed, by key."""
 
     def selection(self, ledger: Ledger) -> Selection:
         return Selection(
             since=parse_span(self.since, self.zone)[0] if self.since else None,
             until=parse_span(self.until, self.zone)[1] if self.until else None,
-            agents=self.agents,
-            projects={name for typed in self.projects for name in _projects(ledger, typed)},
-            sessions=_matching(ledger, "session", self.sessions),
-            branches=_matching(ledger, "branch", self.branches),
-            models=_matching(ledger, "model", self.models),
-            sources=_matching(ledger, "source", self.sources),
+            agents=self.names["agent"],
+            projects={name for typed in self.names["project"] for name in _projects(ledger, typed)},
+            sessions=self._stored(ledger, "session"),
+            branches=self._stored(ledger, "branch"),
+            models=self._stored(ledger, "model"),
+            sources=self._stored(ledger, "source"),
         )
+
+    def _stored(self, ledger: Ledger, key: str) -> set[str]:
+        """The stored values that a key's typed names mean. `local` is always this machine, whatever it is called."""
+        if not self.names[key]:
+            return set()
+        name_of = namer(ledger, key)
+        known = [(name_of(value) or NONE, value) for value in distinct_values(ledger, key)]
+        known += [(LOCAL, value) for _, value in known if key == "source" and not value]
+        meant = {name for typed in self.names[key] for name in _meant(key, typed, dict(known))}
+        return {value for name, value in known if name in meant}
 
     def named(self, selection: Selection) -> dict[str, tuple[str, ...]]:
         """What was asked for, besides the times, for a headline."""
-        names = {
-            "agent": self.agents,
-            "project": tuple(sorted(selection.projects)),
-            "session": self.sessions,
-            "branch": self.branches,
-            "model": self.models,
-            "source": self.sources,
-        }
+        names = self.names | {"project": tuple(sorted(selection.projects))}
         return {key: values for key, values in names.items() if values}
 
     @property
@@ -80,12 +80,15 @@ def parse_filters(
     last = parse_when(until, zone)[1] if until else None
     if first and last and parse_span(first, zone)[0] >= parse_span(last, zone)[1]:
         raise OutlayError(f"nothing lies from {format_when(first)} to {format_when(last)}", "swap --since and --until")
-    others = map(_as_typed, (project, session, branch, model, source))
-    return Filters(first, last, zone, tuple(map(_agent, split_names(agent))), *others)
+    typed = {"project": project, "session": session, "branch": branch, "model": model, "source": source}
+    names = {"agent": tuple(map(_agent, split_names(agent)))} | {key: flattened(each) for key, each in typed.items()}
+    return Filters(first, last, zone, names)
 
 
-def _as_typed(names: Names) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [names] if isinstance(names, str | os.PathLike) else names or ()))
+def flattened(*given: Paths | None) -> tuple[str, ...]:
+    """Names or paths, which may each be given alone or in a list."""
+    lists = ([each] if isinstance(each, str | os.PathLike) else each or () for each in given)
+    return tuple(os.fspath(name) for names in lists for name in names)
 
 
 def check_top(top: int | None) -> None:
@@ -107,15 +110,7 @@ def _agent(typed: str) -> str:
     raise OutlayError(f"no agent {quoted(typed)}", choose_from(typed, [*AGENTS, CURSOR]))
 
 
-def _matching(ledger: Ledger, column: str, names: Sequence[str]) -> set[str]:
-    """The stored values that the typed names mean."""
-    if not names:
-        return set()
-    stored = {value or (LOCAL if column == "source" else NONE): value for value in distinct_values(ledger, column)}
-    return {stored[name] for typed in names for name in _meant(column, typed, stored)}
-
-
-def _meant(column: str, typed: str, known: Collection[str]) -> list[str]:
+def _meant(key: str, typed: str, known: Collection[str]) -> list[str]:
     """A name in any letter case, a pattern such as `fix/*`, a session's unique prefix, or part of a model's name."""
     wanted = typed.strip().casefold()
     if typed in known:
@@ -123,14 +118,14 @@ def _meant(column: str, typed: str, known: Collection[str]) -> list[str]:
     if found := [name for name in known if name.casefold() == wanted]:
         return found
     if "," in typed.strip(", "):
-        return [name for part in typed.split(",") if part.strip() for name in _meant(column, part, known)]
+        return [name for part in typed.split(",") if part.strip() for name in _meant(key, part, known)]
     if "*" in wanted:
         from fnmatch import fnmatchcase
 
         found = [name for name in known if fnmatchcase(name.casefold(), wanted)]
-    elif wanted and column == "model":
+    elif wanted and key == "model":
         found = [name for name in known if wanted in name.casefold()]
-    elif wanted and column == "session":
+    elif wanted and key == "session":
         found = [name for name in known if name.casefold().startswith(wanted)]
         if len(found) > 1:
             raise OutlayError(
@@ -138,8 +133,8 @@ def _meant(column: str, typed: str, known: Collection[str]) -> list[str]:
             )
     if found:
         return found
-    remedy = choose_from(typed, known) if known and column != "session" else f"`outlay --by {column}` lists them"
-    raise OutlayError(f"no spend is recorded for the {column} {quoted(typed)}", remedy)
+    remedy = choose_from(typed, known) if known and key != "session" else f"`outlay --by {key}` lists them"
+    raise OutlayError(f"no spend is recorded for the {key} {quoted(typed)}", remedy)
 
 
 def _projects(ledger: Ledger, typed: str) -> set[str]:

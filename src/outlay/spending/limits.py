@@ -13,7 +13,7 @@ from outlay.logs.agents import AGENTS, logs_under
 from outlay.logs.codex.limits import readings
 from outlay.pricing.book import load_prices
 from outlay.spending.budgets import Spending, against_settings
-from outlay.spending.settings import settings_path
+from outlay.spending.settings import load_settings, settings_path
 from outlay.spending.sync import current_ledger
 from outlay.spending.windows import Window, remembered, window
 
@@ -37,8 +37,8 @@ def limits(*, timezone: str | tzinfo | None = None, progress: Progress | None = 
     """What Claude Code last handed the status line, what Codex last logged, and spend against the settings."""
     zone, book = parse_zone(timezone), load_prices()
     with current_ledger(book, progress) as ledger:
-        spending = against_settings(ledger, book, zone) or Spending()
-    return Limits((*remembered(), *_codex_windows()), spending, str(settings_path()), time.time(), zone)
+        spending = against_settings(load_settings(), ledger, book, zone)
+    return Limits((*remembered(), *_codex_windows()), spending, settings_path(), time.time(), zone)
 
 
 def _codex_windows() -> Iterable[Window]:

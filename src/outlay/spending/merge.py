@@ -1,21 +1,22 @@
 """Adds other machines' exports and Cursor's usage to the ledger, and removes them again."""
 
 import os
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
+from outlay.core.memory import uncollected
 from outlay.core.money import EXACT
 from outlay.core.words import choose_from
-from outlay.files.text import StrPath
 from outlay.ledger.charges import add_charges, refresh_charge_sums
 from outlay.ledger.merged_excess import ExportedExcess
 from outlay.ledger.merged_subagents import ExportedSessions
 from outlay.ledger.projects import project_name
-from outlay.ledger.queries import CURSOR, request_count
+from outlay.ledger.queries import CURSOR, request_count, stored_id
 from outlay.ledger.rows import Contexts
-from outlay.ledger.sources import keep_shared, merged_sources, remove_sources
+from outlay.ledger.sources import keep_shared, merged_sources, note_sources, remove_sources, removed_sources
 from outlay.ledger.store import Ledger, open_ledger, writing
 from outlay.ledger.writer import Writer
 from outlay.logs.findings import LAST_INSTANT_MS, REQUEST, LoggedRequest, RequestContext
@@ -24,13 +25,21 @@ from outlay.pricing.book import load_prices
 from outlay.spending.cursor import is_cursor_file, read_cursor_rows
 from outlay.spending.exchange import EXTENSIONS, KINDS, Exported, batches, format_of, read_rows
 from outlay.spending.export import checked_label
+from outlay.spending.filters import Paths, flattened
 
-Group = tuple[RequestContext, list[LoggedRequest]]
+_CACHE_KIB = 256 << 10
+"""Ids are random, so a merge writes all over their index, and slows sharply once that outgrows SQLite's cache."""
 
 _context_columns = attrgetter(
     *("agent", "session", "project", "branch", "subagent", "copy", "source"),
     *("model", "provider", "tier", "region", "unsplit", "kind", "reader"),
 )
+
+
+class _SourceRows(NamedTuple):
+    groups: list[tuple[RequestContext, list[LoggedRequest]]]
+    charges: list[tuple[int, int]]
+    """Each is a request's id and picodollars."""
 
 
 class Merged(NamedTuple):
@@ -44,58 +53,84 @@ class Merged(NamedTuple):
     removed: tuple[str, ...] = ()
     removed_requests: int = 0
     """Those that no other source holds."""
+    skipped: tuple[str, ...] = ()
+    """Removed sources that a folder still holds."""
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict()
 
 
-def merge(*paths: StrPath | Iterable[StrPath], label: str | None = None, remove: str | Iterable[str] = ()) -> Merged:
+@uncollected()
+def merge(*paths: Paths, label: str | None = None, remove: str | Iterable[str] = ()) -> Merged:
     """Add the requests in exports and in Cursor's usage CSVs, or in folders of them. If any is bad, nothing changes.
 
     A request counts once, however many files hold it and in whatever order they come. `label` is the source of
-    Cursor's rows that name no user. The sources in `remove` are taken out of the ledger first.
+    Cursor's rows that name no user. The sources in `remove` are taken out of the ledger first. From then on they are
+    skipped in a folder, until a file that holds them is merged by name.
     """
-    named = [file for each in paths for file in ([each] if isinstance(each, str | os.PathLike) else each)]
+    named, removed = flattened(*paths), tuple(sorted(set(flattened(remove))))
     files = [file for path in named for file in _files_in(path)]
     label = None if label is None else checked_label(label)
-    problems, sources, read, has_charges = Problems(), set[str](), 0, False
     with open_ledger() as ledger, writing(ledger):
-        writer, contexts = Writer(ledger, load_prices()), Contexts(ledger)
-        removed, removed_requests = _remove(ledger, writer, [remove] if isinstance(remove, str) else list(remove))
+        ledger.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        removed_requests = _remove(ledger, removed) if removed else 0
+        merger, unwanted = _Merger(ledger), {*removed_sources(ledger), *removed}
         for file in files:
-            is_cursor = format_of(file) == "csv" and is_cursor_file(file)
-            rows = read_cursor_rows(file, label, problems) if is_cursor else read_rows(file, problems)
-            excess, sessions = ExportedExcess(ledger), ExportedSessions(ledger)
-            for batch in batches(rows):
-                by_source, charges = _grouped(batch, file, problems)
-                if problems.found:
-                    continue
-                sources.update(by_source)
-                add_charges(ledger, charges)
-                for source, groups in by_source.items():
-                    keep_shared(ledger, contexts, source, groups)
+            merger.add_file(file, label, skip=() if file in named else unwanted)
+        merger.problems.check()
+        merger.writer.update_derived()
+        if removed or merger.has_charges:
+            refresh_charge_sums(ledger)
+        note_sources(ledger, merger.sources, removed)
+        return Merged(
+            files=len(files),
+            sources=tuple(sorted(merger.sources)),
+            requests_read=merger.requests_read,
+            new_requests=merger.writer.new_requests,
+            requests=request_count(ledger),
+            removed=removed,
+            removed_requests=removed_requests,
+            skipped=tuple(sorted(merger.skipped)),
+        )
+
+
+class _Merger:
+    """Writes files' rows to the ledger until one is bad, and after that only looks for more problems."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._contexts = ledger, Contexts(ledger)
+        self.writer, self.problems = Writer(ledger, load_prices()), Problems()
+        self.sources, self.skipped = set[str](), set[str]()
+        self.requests_read, self.has_charges = 0, False
+
+    def add_file(self, file: str, label: str | None, skip: Collection[str]) -> None:
+        is_cursor = format_of(file) == "csv" and is_cursor_file(file)
+        rows = read_cursor_rows(file, label, self.problems) if is_cursor else read_rows(file, self.problems)
+        excess, sessions = ExportedExcess(self._ledger), ExportedSessions(self._ledger)
+        for batch in batches(rows):
+            for source, (groups, charges) in _by_source(batch, file, self.problems).items():
+                if source in skip:
+                    self.skipped.add(source)
+                elif not self.problems.found:
+                    self.sources.add(source)
+                    add_charges(self._ledger, charges)
+                    keep_shared(self._ledger, self._contexts, source, groups)
                     for context, logged in groups:
-                        has_charges |= bool(charges) or context.agent == CURSOR
-                        read += len(logged) * (context.kind == REQUEST)
-                        writer.add(context, logged)
+                        self.has_charges |= bool(charges) or context.agent == CURSOR
+                        self.requests_read += len(logged) * (context.kind == REQUEST)
+                        self.writer.add(context, logged)
                         excess.add(context, logged)
                         sessions.add(context, logged)
-            writer.revisit(map(contexts.id_of, excess.save() | sessions.save()))
-        problems.check()
-        writer.update_derived()
-        if removed or has_charges:
-            refresh_charge_sums(ledger)
-        counts = read, writer.new_requests, request_count(ledger)
-        return Merged(len(files), tuple(sorted(sources)), *counts, removed, removed_requests)
+        self.writer.revisit(map(self._contexts.id_of, excess.save() | sessions.save()))
 
 
-def _files_in(path: StrPath) -> list[StrPath]:
+def _files_in(path: str) -> list[str]:
     """A file, or all that a folder holds with one of the `EXTENSIONS`, but for hidden and lock files."""
     if not os.path.isdir(path):
         os.stat(path)
         format_of(path)
         return [path]
-    found: list[StrPath] = []
+    found = []
     for folder, folders, names in os.walk(path, onerror=_raise):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
@@ -111,32 +146,26 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def _remove(ledger: Ledger, writer: Writer, sources: list[str]) -> tuple[tuple[str, ...], int]:
-    """Returns the sources, and how many requests went with them."""
-    if not sources:
-        return (), 0
+def _remove(ledger: Ledger, sources: Collection[str]) -> int:
+    """Returns how many requests went with them."""
     known, before = merged_sources(ledger), request_count(ledger)
     for source in sources:
         if source not in known:
             remedy = choose_from(source, known) if known else "nothing has been merged"
             raise OutlayError(f"no merged source {quoted(source)}", remedy)
+    writer = Writer(ledger, load_prices())
     remove_sources(ledger, writer, sources)
     writer.update_derived()
-    writer.new_requests = 0
-    return tuple(sorted(set(sources))), before - request_count(ledger)
+    return before - request_count(ledger)
 
 
-def _grouped(
-    rows: Iterable[tuple[int, Exported]], file: StrPath, problems: Problems
-) -> tuple[dict[str, list[Group]], list[tuple[int, int]]]:
-    """The rows by source and context, and the ids and picodollars of those that were charged for."""
+def _by_source(rows: Iterable[tuple[int, Exported]], file: str, problems: Problems) -> dict[str, _SourceRows]:
     groups: dict[tuple[object, ...], list[LoggedRequest]] = {}
-    by_source: dict[str, list[Group]] = {}
-    charges = []
+    by_source = defaultdict[str, _SourceRows](lambda: _SourceRows([], []))
     for number, row in rows:
         at_ms = milliseconds(row.at)
         try:
-            id = int.from_bytes(bytes.fromhex(row.id), signed=True)
+            id = stored_id(row.id)
         except ValueError:
             problems.add(Problem(f"{quoted(row.id)} is not a request's id", "export it again", file, number))
             continue
@@ -145,12 +174,12 @@ def _grouped(
             continue
         if (logged := groups.get(key := _context_columns(row))) is None:
             logged = groups[key] = []
-            by_source.setdefault(row.source, []).append((_context(row), logged))
+            by_source[row.source].groups.append((_context(row), logged))
         counts = row.input, row.cache_read, row.cache_write_5m, row.cache_write_1h, row.output, row.searches
         logged.append((id, at_ms, *counts, +row.incomplete, "", ""))
         if row.billed_usd is not None:
-            charges.append((id, round(row.billed_usd.scaleb(12, EXACT))))
-    return by_source, charges
+            by_source[row.source].charges.append((id, round(row.billed_usd.scaleb(12, EXACT))))
+    return by_source
 
 
 def _context(row: Exported) -> RequestContext:

@@ -8,7 +8,9 @@ from typing import Any, BinaryIO
 import pyarrow
 from pyarrow.parquet import ParquetWriter
 
-from outlay.ledger.queries import CURSOR, Selection, charge_of, stored_batches
+from outlay.core.memory import uncollected
+from outlay.ledger.charges import charge_of
+from outlay.ledger.queries import CURSOR, Selection, stored_batches, stored_id
 from outlay.ledger.rows import Contexts
 from outlay.ledger.store import Ledger
 from outlay.ledger.totals import Pricer, picodollars_of_each
@@ -27,6 +29,7 @@ _OF_ROW = *Counts._fields, "id", "at"
 _run_of, _counts_of = itemgetter(0, 1), itemgetter(slice(2, 8))
 
 
+@uncollected()
 def write_parquet(
     file: BinaryIO,
     ledger: Ledger,
@@ -47,7 +50,8 @@ def write_parquet(
                 positions += [len(shared) - 1] * len(run)
                 tariff = pricer.tariff(context.model, context.provider, context.tier, context.region, quarter)
                 prices += picodollars_of_each(tariff, context.kind, map(_counts_of, run))
-                charges += [charge_of(ledger, row[8]) for row in run] if context.agent == CURSOR else [None] * len(run)
+                is_charged = context.agent == CURSOR
+                charges += [charge_of(ledger, stored_id(row[8])) for row in run] if is_charged else [None] * len(run)
                 requests += len(run) * (context.kind == REQUEST)
             taken = pyarrow.array(positions, pyarrow.int32())
             columns = {

@@ -1,26 +1,23 @@
 """Puts vendors' bills beside the ledger's list price, by the vendor's day and by model."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, tzinfo
 from functools import cache
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from outlay.core.dates import parse_zone, start_of
-from outlay.core.errors import OutlayError, quoted
 from outlay.core.money import Cost
 from outlay.core.words import count, some
-from outlay.files.text import StrPath
-from outlay.ledger.queries import LOCAL, Selection, Spend, Totals
+from outlay.ledger.queries import Selection, Spend, Totals
 from outlay.ledger.scan import Progress
 from outlay.ledger.store import Ledger
 from outlay.logs.agents import AGENTS
 from outlay.pricing.book import PriceBook, load_prices
-from outlay.spending.bills import DAY, BilledDay, read_bill
+from outlay.spending.bills import DAY, BilledDay
+from outlay.spending.combined_bill import Key, combined_bill
 from outlay.spending.cursor import model_named
-from outlay.spending.filters import Names, parse_filters
+from outlay.spending.filters import Names, Paths, flattened, parse_filters
 from outlay.spending.gaps import Gaps
 from outlay.spending.reconciliation import Comparison, Reconciliation
 from outlay.spending.settings import load_settings
@@ -28,10 +25,6 @@ from outlay.spending.sync import current_ledger
 
 if TYPE_CHECKING:
     from outlay.spending.round_calls import RoundCall
-
-Paths = StrPath | Iterable[StrPath]
-Key = tuple[str, date]
-"""A vendor and one of its days."""
 
 _OWN_SELLERS = {"copilot": "github-copilot"}
 """Who bills an agent's requests, though its log names nobody."""
@@ -42,6 +35,7 @@ def reconcile(
     vendor: str | None = None,
     timezone: str | tzinfo | None = None,
     rounds: Paths = (),
+    accounts: Iterable[Paths] = (),
     agent: Names = None,
     source: Names = None,
     progress: Progress | None = None,
@@ -49,73 +43,37 @@ def reconcile(
     """Compare bills with what the ledger holds for the same vendors and days. The bills are not stored.
 
     A bill is a saved reply of Anthropic's or OpenAI's cost API, or a CSV file of day and amount. `vendor` and
-    `timezone`, UTC by default, describe CSV files. `rounds` adds those rounds' calls to the list price, and `agent`
-    and `source` narrow the ledger as in `usage`.
+    `timezone`, UTC by default, describe CSV files. Each of `accounts` is the files of another account, whose bill is
+    added. `rounds` adds those rounds' calls to the list price, and `agent` and `source` narrow the ledger.
     """
     book, zone = load_prices(), parse_zone(timezone or UTC)
-    found = [day for path in _each(paths) for day in read_bill(path, zone)]
-    bills, notes = _one_for_each_day(_with_vendors(found, vendor, book))
-    filters, listed, calls = parse_filters(None, None, None, agent, None, source=source), _ListPrices(bills, book), []
-    if rounds := _each([rounds]):
+    bill = combined_bill([flattened(*paths), *map(flattened, accounts)], zone, vendor, book)
+    filters = parse_filters(None, None, None, agent, None, source=source)
+    listed, calls = _ListPrices(bill.days, book), []
+    if rounds := flattened(rounds):
         from outlay.spending.round_calls import not_logged, round_calls
 
         calls = round_calls(rounds)
     with current_ledger(book, progress) as ledger:
-        since = min(start_of(bill.day, bill.zone) for bill in bills.values())
-        until = max(start_of(bill.day + DAY, bill.zone) for bill in bills.values())
+        since = min(start_of(each.day, each.zone) for each in bill.days.values())
+        until = max(start_of(each.day + DAY, each.zone) for each in bill.days.values())
         selection = filters.selection(ledger)._replace(since=since, until=until)
         listed.add_ledger(Spend(ledger, selection, book))
         listed.add_rounds(not_logged(calls, ledger, selection, book) if calls else [])
         gaps = listed.gaps(ledger, selection)
-    itemised = {bill.vendor for bill in bills.values() if any(bill.lines)}
-    rows = tuple(_compare(bill, listed.costs[key], book, bill.vendor in itemised) for key, bill in bills.items())
-    missing = [key for key, bill in bills.items() if bill.has_next_page and (key[0], bill.day + DAY) not in bills]
+    itemised = {each.vendor for each in bill.days.values() if any(each.lines)}
+    rows = tuple(_compare(each, listed.costs[key], book, each.vendor in itemised) for key, each in bill.days.items())
     return Reconciliation(
         rows=rows,
         models=_by_model(rows),
         totals=Comparison.sum(rows),
         rounds=Cost.sum(listed.of_rounds) if rounds else None,
-        timezone=" and ".join(sorted({str(bill.zone or "local") for bill in bills.values()})),
+        timezone=" and ".join(sorted({str(each.zone or "local") for each in bill.days.values()})),
         prices=book.version,
-        missing_pages=len(missing),
-        explanations=tuple(_explanations(rows, bills, listed, bool(rounds))),
-        caveats=(*_lacks(bills, missing), *notes, *listed.caveats(), *gaps),
+        missing_pages=bill.missing_pages,
+        explanations=tuple(_explanations(rows, bill.days, listed, bool(rounds))),
+        caveats=(*bill.caveats, *listed.caveats(), *gaps),
     )
-
-
-def _each(paths: Iterable[Paths]) -> list[StrPath]:
-    return [path for each in paths for path in ([each] if isinstance(each, str | os.PathLike) else each)]
-
-
-def _with_vendors(days: list[BilledDay], vendor: str | None, book: PriceBook) -> list[BilledDay]:
-    if not days:
-        raise OutlayError("the bills cover no day", "name a bill for a period that has begun")
-    for day in days:
-        day.vendor = book.seller_of("", day.vendor or vendor or "")
-    named = {day.vendor for day in days}
-    if vendor and book.seller_of("", vendor) not in named:
-        raise OutlayError(f"no bill is {quoted(vendor)}'s", "--vendor is for a CSV file that names none")
-    if "" in named and len(named) > 1:
-        file = next(day.file for day in days if not day.vendor)
-        raise OutlayError("this bill names no vendor, and others do", "give --vendor, or add a vendor column", file)
-    return days
-
-
-def _one_for_each_day(days: Sequence[BilledDay]) -> tuple[dict[Key, BilledDay], list[str]]:
-    """Of files that overlap, the highest amount stands, since a later download has more of a day. And a caveat."""
-    accounts: dict[Key, list[BilledDay]] = {}
-    for day in sorted(days, key=lambda each: (each.day, each.vendor)):
-        accounts.setdefault((day.vendor, day.day), []).append(day)
-    bills, differing = {}, []
-    for key, each in accounts.items():
-        # Groupings of one day differ by rounding, and the one with models is worth more.
-        bill = max(each, key=lambda day: (round(day.total.known, 4), not day.is_partial, sorted(day.lines)))
-        bill.has_next_page = any(day.has_next_page for day in each)
-        bills[key] = bill
-        if len({round(day.total.known, 4) for day in each}) > 1:
-            differing.append(str(bill.day))
-    remedy = "The highest amount is used: files are never added together, so give each account a run of its own."
-    return bills, [f"The files disagree about {some(differing, 3)}. {remedy}"] * bool(differing)
 
 
 class _ListPrices:
@@ -145,15 +103,14 @@ class _ListPrices:
 
     def add_ledger(self, spend: Spend) -> None:
         for zone in self._zones:
-            for day, (model, provider, agent, source), totals in spend.by_day(
-                zone, ["model", "provider", "agent", "source"]
-            ):
+            found = spend.by_day(zone, ["model", "provider", "agent", "source"])
+            for day, (model, provider, agent, source), totals in found:
                 seller = self._seller_of(model, provider or _OWN_SELLERS.get(agent, ""))
                 if self._add(seller, day, zone, model, totals.cost):
                     self._totals.append(totals)
                     self._stored_models.add(model)
                     self.agents.add(agent)
-                    self.sources.add(source or LOCAL)
+                    self.sources.add(source)
 
     def add_rounds(self, calls: Iterable["RoundCall"]) -> None:
         for at, usage, model, _ in calls:
@@ -168,7 +125,7 @@ class _ListPrices:
         if not self._totals:
             return []
         spend = Spend(ledger, selection._replace(models=self._stored_models, agents=self.agents), self._book)
-        return [*Gaps.of(ledger, spend, Totals.sum(self._totals)).caveats()]
+        return Gaps.of(ledger, spend, Totals.sum(self._totals)).caveats()
 
     def caveats(self) -> Iterator[str]:
         if unknown := Cost.sum(self.of_rounds).unknown:
@@ -212,24 +169,6 @@ def _by_model(rows: Sequence[Comparison]) -> tuple[Comparison, ...]:
 
 def _dearest_first(parts: Iterable[Comparison]) -> tuple[Comparison, ...]:
     return tuple(sorted(parts, key=lambda part: (-max(part.billed.known, part.list.known), part.model or "")))
-
-
-def _lacks(bills: Mapping[Key, BilledDay], missing: Sequence[Key]) -> Iterator[str]:
-    for vendor, day in missing:
-        yield f"A page is missing: {vendor}'s report goes on after {day}. Ask again with its next_page as page."
-    skipped = [
-        str(day + DAY) + (f" to {next_day - DAY}" if next_day - day > 2 * DAY else "")
-        for (vendor, day), (next_vendor, next_day) in pairwise(sorted(bills))
-        if vendor == next_vendor and next_day - day > DAY and (vendor, day) not in missing
-    ]
-    if skipped:
-        yield f"Days that no bill covers are left out on both sides: {some(skipped, 3)}."
-    now = datetime.now(UTC)
-    partial = [each for each in bills.values() if each.is_partial or start_of(each.day + DAY, each.zone) > now]
-    if open_days := [str(each.day) for each in partial]:
-        yield f"The bill has only part of {some(dict.fromkeys(open_days), 3)}."
-    if unknown := sum(bill.total.unknown for bill in bills.values()):
-        yield f"The bill gives no amount for {count(unknown, 'line')}."
 
 
 def _explanations(

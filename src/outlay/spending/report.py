@@ -38,14 +38,20 @@ class Row(NamedTuple):
     billed: Cost | None = None
     """What Cursor charged beyond its plan, if any request has such a figure. The other requests are unknown parts."""
 
-    def with_charges(self, charged: Totals | None) -> "Row":
-        if not (charged and charged.requests):
-            return self
-        unknown = self.requests + self.derived - charged.requests
-        return self._replace(billed=Cost(from_picodollars(charged.cost_picodollars), unknown, basis="billed"))
-
     @classmethod
-    def of(cls, keys: Mapping[str, str], totals: Totals, whole: Totals) -> "Row":
+    def of(
+        cls,
+        keys: Mapping[str, str],
+        totals: Totals,
+        whole: Totals,
+        charged: Totals | None,
+        session: "Session | None" = None,
+        previous: Cost | None = None,
+    ) -> "Row":
+        billed = None
+        if charged and charged.requests:
+            unknown = totals.requests + totals.derived - charged.requests
+            billed = Cost(from_picodollars(charged.cost_picodollars), unknown, basis="billed")
         return cls(
             keys,
             totals.requests,
@@ -56,6 +62,9 @@ class Row(NamedTuple):
             totals.incomplete,
             totals.derived,
             totals.unpriced,
+            session,
+            previous,
+            billed,
         )
 
     @property
@@ -144,16 +153,8 @@ class Usage(NamedTuple):
         }
 
     def to_rows(self) -> Iterator[list[object]]:
-        yield [
-            *self.by,
-            "requests",
-            *Tokens().to_json(),
-            "list_cost_usd",
-            "known_list_cost_usd",
-            "unpriced",
-            "incomplete",
-            *["known_billed_usd"] * bool(self.totals.billed),
-        ]
+        costs = ["list_cost_usd", "known_list_cost_usd", "unpriced", "incomplete"]
+        yield [*self.by, "requests", *Tokens().to_json(), *costs, *["known_billed_usd"] * bool(self.totals.billed)]
         for row in (row for row in self.rows if not row.has_stopped):
             cost = [plain_or_none(row.cost.total), plain(row.cost.known), row.unpriced]
             billed = [row.billed and plain(row.billed.known)] * bool(self.totals.billed)

@@ -13,7 +13,7 @@ from outlay.journal.outputs import OutputLimit
 from outlay.journal.read import folder_of, is_round, read_plan, replay
 from outlay.journal.records import JOURNAL, Billed, Called, Event
 from outlay.journal.state import RoundState
-from outlay.ledger.queries import EPOCH, Selection, priced_rows
+from outlay.ledger.queries import EPOCH, Selection, instant_of, priced_rows
 from outlay.ledger.store import Ledger
 from outlay.pricing.book import PriceBook
 
@@ -81,7 +81,7 @@ def not_logged(calls: list[RoundCall], ledger: Ledger, selection: Selection, boo
     logged = set()
     for _, row, _ in priced_rows(ledger, selection, book) if waiting else ():
         if alike := waiting.get((row.input + row.cache_read + row.cache_write_5m + row.cache_write_1h, row.output)):
-            at = EPOCH + timedelta(milliseconds=row.at_ms)
+            at = instant_of(row.at_ms)
             if match := next((each for each in alike if each[1] <= at <= each[2]), None):
                 alike.remove(match)
                 logged.add(match[0])

@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, datetime, tzinfo
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from outlay.core.dates import format_instant
 from outlay.ledger.conversations import Thread, first_requests, main_threads
-from outlay.ledger.queries import EPOCH, distinct_values, project_names
+from outlay.ledger.queries import distinct_values, instant_of, project_names
 from outlay.ledger.store import Ledger
 from outlay.logs.agents import LogFile, log_file
 
@@ -38,13 +38,14 @@ class Session(NamedTuple):
 def find_sessions(ledger: Ledger, ids: Collection[str], zone: tzinfo | None) -> dict[str, Session]:
     """These sessions, with no titles."""
     lengths: dict[str, int] = {}
-    for pair in pairwise(sorted(id.casefold() for id in distinct_values(ledger, "session"))):
-        needed = len(os.path.commonprefix(pair)) + 1  # noqa: RUF071
-        lengths.update({id: max(needed, lengths.get(id, 0)) for id in pair})
+    for one, other in pairwise(sorted(id.casefold() for id in distinct_values(ledger, "session"))):
+        if one[:_SHORTEST_ID] == other[:_SHORTEST_ID]:
+            lengths[other] = len(os.path.commonprefix([one, other])) + 1  # noqa: RUF071
+            lengths[one] = max(lengths[other], lengths.get(one, 0))
     projects, sessions = project_names(ledger), {}
     for id, at_ms, agent, cwd in first_requests(ledger, ids):
-        short = id[: max(_SHORTEST_ID, lengths.get(id.casefold(), 0))] if len(id) > _LONGEST_WHOLE_ID else id
-        at = EPOCH + timedelta(milliseconds=at_ms)
+        short = id[: lengths.get(id.casefold(), _SHORTEST_ID)] if len(id) > _LONGEST_WHOLE_ID else id
+        at = instant_of(at_ms)
         sessions[id] = Session(id, short, agent, projects[cwd], at, at.astimezone(zone).date())
     return sessions
 

@@ -1,12 +1,12 @@
 """The user's plans and budgets, from `settings.toml`."""
 
+import os
 import re
 from decimal import Decimal
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from outlay.core.errors import OutlayError, quoted
-from outlay.files.home import data_folder
+from outlay.files.home import data_folder_name
 from outlay.logs.agents import AGENTS
 
 if TYPE_CHECKING:
@@ -25,12 +25,12 @@ class Settings(NamedTuple):
     """For `daily` and `monthly`."""
 
 
-def settings_path() -> Path:
-    return data_folder() / "settings.toml"
+def settings_path() -> str:
+    return os.path.join(data_folder_name(), "settings.toml")
 
 
 def load_settings() -> Settings:
-    if not (path := settings_path()).exists():
+    if not os.path.exists(path := settings_path()):
         return Settings({}, {})
     import tomllib
 

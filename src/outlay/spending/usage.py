@@ -3,21 +3,22 @@
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import tzinfo
-from itertools import groupby, islice
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from outlay.core.errors import OutlayError, quoted
+from outlay.core.memory import uncollected
 from outlay.core.words import choose_from
-from outlay.ledger.queries import LOCAL, Spend, Totals, is_empty, project_names
+from outlay.ledger.queries import Spend, Totals, is_empty
 from outlay.ledger.scan import Progress
 from outlay.ledger.store import Ledger
 from outlay.logs.agents import AGENTS
 from outlay.pricing.book import load_prices
-from outlay.spending.budgets import against_settings
 from outlay.spending.filters import Names, When, check_top, parse_filters, split_names
 from outlay.spending.gaps import Gaps
 from outlay.spending.periods import PERIODS, PeriodComparison
 from outlay.spending.report import Row, Usage
+from outlay.spending.settings import load_settings
 from outlay.spending.sync import current_ledger
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ KEYS = (*PERIODS, "session", "project", "branch", "model", "agent", "source", "s
 SORTS: dict[str, Callable[[Totals], int]] = {
     "cost": lambda totals: totals.cost_picodollars,
     "requests": lambda totals: totals.requests,
-    "tokens": lambda each: each.input + each.cache_read + each.cache_write_5m + each.cache_write_1h + each.output,
+    "tokens": lambda totals: totals.prompt + totals.output,
     "output": lambda totals: totals.output,
     "name": lambda totals: 0,
     "date": lambda totals: 0,
@@ -37,6 +38,7 @@ Groups = dict[tuple[str, ...], Totals]
 _OVERVIEW_DAYS = 7
 
 
+@uncollected()
 def usage(
     by: Names = "day",
     *,
@@ -76,26 +78,24 @@ def usage(
     with current_ledger(book, progress) as ledger:
         selection = filters.selection(ledger)
         spend = Spend(ledger, selection, book)
-        groups = _groups(ledger, spend, filters.zone, keys)
+        groups = _groups(spend, filters.zone, keys)
         whole, sums = Totals.sum(groups.values()), _with_subtotals(groups, len(keys))
         comparison = PeriodComparison(keys, sums, selection, filters.zone)
-        if stopped := set() if top else comparison.stopped(groups):
+        if not top and (stopped := comparison.stopped(groups)):
             groups |= dict.fromkeys(stopped, Totals())
             sums = _with_subtotals(groups, len(keys))
         charged = spend.charged()
-        charges = _with_subtotals(_groups(ledger, charged, filters.zone, keys), len(keys)) if charged else {}
-        sessions: dict[str, Session] = {}
-        if "session" in keys:
-            from outlay.spending.sessions import find_sessions, with_titles
-
-            sessions = find_sessions(ledger, {names[keys.index("session")] for names in groups}, filters.zone)
-        ordered = _ordered(groups, sums, keys, sort, sessions)
+        charges = _with_subtotals(_groups(charged, filters.zone, keys), len(keys)) if charged else {}
+        is_by_start = sort == "date" and keys[-1] == "session"
+        ordered = _ordered(groups, sums, keys, sort, _sessions(ledger, groups, keys, None) if is_by_start else {})
         kept = ordered[-_OVERVIEW_DAYS:] if overview else _top(ordered, top)
-        if sessions and titles:
-            sessions = with_titles(ledger, {sessions[names[keys.index("session")]] for names in kept})
-        gaps = Gaps.of(ledger, spend, whole)
-        spending = against_settings(ledger, book, filters.zone)
-        empty, breakdown = is_empty(ledger), None
+        sessions = _sessions(ledger, kept, keys, filters.zone, titles)
+        gaps, empty = Gaps.of(ledger, spend, whole), is_empty(ledger)
+        spending = breakdown = None
+        if any(settings := load_settings()):
+            from outlay.spending.budgets import against_settings
+
+            spending = against_settings(settings, ledger, book, filters.zone)
         if timelines and groups:
             from outlay.spending.breakdown import break_down
 
@@ -103,15 +103,12 @@ def usage(
 
     def row(names: tuple[str, ...]) -> Row:
         named = dict(zip(keys, names, strict=False))
-        found = Row.of(named, sums[names], whole).with_charges(charges.get(names))
-        if len(keys) == 1 and not sessions:
-            return found
-        about = sessions.get(named["session"]) if "session" in named else None
-        return found._replace(session=about, previous=comparison.cost_before(names))
+        session = sessions[named["session"]] if "session" in named else None
+        return Row.of(named, sums[names], whole, charges.get(names), session, comparison.cost_before(names))
 
     def total_of(some: Collection[tuple[str, ...]]) -> Row:
-        found = Row.of({}, Totals.sum(groups[names] for names in some), whole)
-        return found.with_charges(Totals.sum(charges[names] for names in some if names in charges))
+        charged = Totals.sum(charges[names] for names in some if names in charges)
+        return Row.of({}, Totals.sum(groups[names] for names in some), whole, charged)
 
     left_out = groups.keys() - kept
     parents = dict.fromkeys(names[:depth] for names in kept for depth in range(1, len(keys)))
@@ -123,7 +120,7 @@ def usage(
         until=filters.until,
         timezone=filters.zone_name,
         prices=book.version,
-        unpriced_models=tuple(dict.fromkeys(caveat.model for caveat in gaps.price_caveats if caveat.unpriced)),
+        unpriced_models=gaps.unpriced_models,
         unreadable_lines=gaps.unread.lines,
         unreadable_files=gaps.unread.files,
         caveats=tuple(gaps.caveats()),
@@ -139,6 +136,17 @@ def usage(
     )
 
 
+def _sessions(
+    ledger: Ledger, rows: Collection[tuple[str, ...]], keys: Sequence[str], zone: tzinfo | None, titles: bool = False
+) -> dict[str, "Session"]:
+    if "session" not in keys:
+        return {}
+    from outlay.spending.sessions import find_sessions, with_titles
+
+    sessions = find_sessions(ledger, {names[keys.index("session")] for names in rows}, zone)
+    return with_titles(ledger, sessions.values()) if titles else sessions
+
+
 def _checked_sort(sort: str | None, top: int | None, keys: Sequence[str]) -> str:
     check_top(top)
     sort = (sort or ("date" if keys[-1] in PERIODS and not top else "cost")).strip().lower()
@@ -150,35 +158,22 @@ def _checked_sort(sort: str | None, top: int | None, keys: Sequence[str]) -> str
     return sort
 
 
-def _groups(ledger: Ledger, spend: Spend, zone: tzinfo | None, keys: Sequence[str]) -> Groups:
+def _groups(spend: Spend, zone: tzinfo | None, keys: Sequence[str]) -> Groups:
     periods, others = [key for key in keys if key in PERIODS], [key for key in keys if key not in PERIODS]
-    columns, namers = list(map(_column, others)), [_namer(ledger, key) for key in others]
-    if periods:
-        found = (
-            ([PERIODS[key](day) for key in periods], values, totals)
-            for day, values, totals in spend.by_day(zone, columns, hourly="hour" in keys)
+    found = (
+        spend.by(others)
+        if not periods
+        else (
+            ((*(PERIODS[key](day) for key in periods), *names), totals)
+            for day, names, totals in spend.by_day(zone, others, hourly="hour" in keys)
         )
-    else:
-        found = (([], values, totals) for values, totals in spend.by(columns))
+    )
     order = [[*periods, *others].index(key) for key in keys]
     groups: Groups = {}
-    for names, values, totals in found:
-        names += [name_of(value) for name_of, value in zip(namers, values, strict=True)]
+    for names, totals in found:
         group = tuple(names[at] for at in order)
         groups[group] = Totals.sum((groups[group], totals)) if group in groups else totals
     return groups
-
-
-def _column(key: str) -> str:
-    return "cwd" if key == "project" else key
-
-
-def _namer(ledger: Ledger, key: str) -> Callable[[str], str]:
-    if key == "project":
-        return project_names(ledger).__getitem__
-    if key == "subagent":
-        return lambda subagent: "subagent" if subagent else "main"
-    return (lambda source: source or LOCAL) if key == "source" else str
 
 
 def _with_subtotals(groups: Groups, width: int) -> Groups:
@@ -207,8 +202,4 @@ def _ordered(
 
 
 def _top(ordered: list[tuple[str, ...]], top: int | None) -> list[tuple[str, ...]]:
-    return [
-        names
-        for _, group in groupby(ordered, lambda names: names[:-1])
-        for names in islice(group, min(top or len(ordered), len(ordered)))
-    ]
+    return [names for _, group in groupby(ordered, lambda names: names[:-1]) for names in list(group)[:top]]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from outlay.files.home import data_folder
+from outlay.files.home import data_folder_name
 
 _CLAUDE_MINUTES = {"five_hour": 300, "seven_day": 10_080}
 _LAST_SECOND = 7_258_118_400
@@ -59,9 +59,14 @@ def claude_windows(rate_limits: object, seen_at: float) -> list[Window]:
     return list(filter(None, found))
 
 
+def _path() -> str:
+    return os.path.join(data_folder_name(), "limits.json")
+
+
 def remembered() -> list[Window]:
-    with suppress(OSError, ValueError, TypeError):  # the next reading replaces a damaged file
-        return [Window(*fields) for fields in json.loads((data_folder() / "limits.json").read_bytes())]
+    """Empty if the file is damaged: the next reading replaces it."""
+    with suppress(OSError, ValueError, TypeError), open(_path(), "rb") as file:
+        return [Window(*fields) for fields in json.load(file)]
     return []
 
 
@@ -75,7 +80,7 @@ def remember(windows: Sequence[Window]) -> None:
         from outlay.files.text import write_whole
 
         with suppress(OSError):  # the line is still shown
-            write_whole(os.path.join(data_folder(), "limits.json"), json.dumps([*(kept | newer).values()]).encode())
+            write_whole(_path(), json.dumps([*(kept | newer).values()]).encode())
 
 
 def _replaces(reading: Window, kept: Window | None) -> bool:
