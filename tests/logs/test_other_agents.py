@@ -201,18 +201,19 @@ def test_a_qwen_branch_is_credited_only_with_its_own_requests(write):
     assert [(each.session, each.tokens.input) for each in outlay.requests()] == [("trunk", 100), ("branch", 150)]
 
 
-@pytest.mark.parametrize(("own", "expected"), [(50, 90), (90, 90)])
-def test_each_step_of_an_opencode_reply_counts_once(home, own, expected):
+@pytest.mark.parametrize("own", [50, 90])
+@pytest.mark.parametrize("rate", [0, 3e-6])
+def test_each_step_of_an_opencode_reply_counts_once(home, own, rate):
     """The reply's own counts are those of its last step, or in some versions their sum."""
     with opencode_database(home / OPENCODE) as database:
         database.execute("CREATE TABLE part (id PRIMARY KEY, message_id, data)")
         for message in ("a", "forked"):
-            save_message(database, message, message, opencode(own))
+            save_message(database, message, message, opencode(own) | {"cost": 90 * rate})
             for number, tokens in enumerate((40, 50)):
-                step = json.dumps({"type": "step-finish", "tokens": {"input": tokens}})
+                step = json.dumps({"type": "step-finish", "tokens": {"input": tokens}, "cost": tokens * rate})
                 database.execute("INSERT INTO part VALUES (?, ?, ?)", (f"{message}{number}", message, step))
 
-    assert outlay.usage().totals.tokens.input == expected
+    assert outlay.usage().totals.tokens.input == 90
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,14 @@
 """What happened between a log's requests: titles, prompts and tool calls. It is read for a report, and never stored.
 
-An agent gives these through `read(log: Log, found: Activity) -> None` in the `activity.py` beside its reader. One with
-no such module has no titles, and `why` splits its spend from the counts alone.
+Each agent gives these through `read(log: Log, found: Activity) -> None`, in the `activity.py` beside its reader.
 """
 
+import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -17,7 +16,7 @@ import msgspec
 from outlay.logs.agents import LogFile
 from outlay.logs.findings import Findings
 from outlay.logs.reading import Bookmark, decompressed_blocks, read_blocks, whole_lines
-from outlay.logs.records import Line, RecordDecoder
+from outlay.logs.records import Line, Part, RecordDecoder, Text
 from outlay.logs.workers import read_all_with
 
 Record = TypeVar("Record")
@@ -80,16 +79,30 @@ class Activity:
         self.subagents: dict[str, str] = {}
         """What a subagent's conversation was for."""
         self.titles: dict[str, tuple[int, str]] = {}
+        self.calls: dict[Hashable, Step] = {}
+        """The calls that wait for their results, by id."""
 
-    def step(self, at_ms: int, tool: str, arguments: object = None, size: int = 0, conversation: str = "") -> Step:
-        """Report a step. Its `size` can be set later, when the result is read."""
-        step = Step(at_ms, tool, arguments, size)
+    def call(self, id: Hashable, at_ms: int, tool: Text, arguments: object, conversation: str = "") -> Step:
+        if isinstance(arguments, msgspec.Raw):  # it would keep its whole line in memory
+            arguments = bytes(arguments)
+        step = self.calls[id] = Step(at_ms, tool or "unnamed", arguments)
         self.steps.setdefault(conversation, []).append(step)
         return step
 
+    def result(self, id: Hashable, size: int) -> None:
+        if call := self.calls.pop(id, None):
+            call.size = size
+
+    def compaction(self, at_ms: int, conversation: str = "") -> None:
+        self.compactions.setdefault(conversation, []).append(at_ms)
+
+    def note(self, at_ms: int, text: str, conversation: str = "") -> None:
+        """Report text that was added in the user's name, whoever wrote it."""
+        self.steps.setdefault(conversation, []).append(Step(at_ms, "", text[: 4 * _LONGEST_TEXT], len(text)))
+
     def prompt(self, at_ms: int, text: str, conversation: str = "") -> None:
         """Report what a person typed. The first in the default conversation is the title, unless it has a better."""
-        self.step(at_ms, "", text[: 4 * _LONGEST_TEXT], len(text), conversation)
+        self.note(at_ms, text, conversation)
         if not conversation:
             self.title(text, FIRST_PROMPT)
 
@@ -111,11 +124,10 @@ class Log(NamedTuple):
     """A database need only be searched for these."""
     titles_only: bool = False
 
-    def records(self, decoder: RecordDecoder[Record], found: Activity) -> Iterator[Record]:
-        """The records of a JSONL file. Those that cannot be read are left to the scan to report."""
+    def records(self, kind: type[Record], found: Activity) -> Iterator[Record]:
+        """The records of a JSONL file."""
         for lines in self.lines(found):
-            for _, record in decoder.each(lines, 1, Findings()):
-                yield record
+            yield from decode_lines(kind, lines)
 
     def lines(self, found: Activity) -> Iterator[Sequence[Line]]:
         """Batches of lines. For titles, only the top of the file until it has given one, and then its end."""
@@ -138,25 +150,41 @@ class Log(NamedTuple):
                 yield stream.read().splitlines()[start > read :]
 
 
+_decoder_of = cache(lambda kind: RecordDecoder(kind, ()))
+_IGNORED = Findings()
+"""What cannot be read is left to the scan to report."""
+
+
+def decode_lines(kind: type[Record], lines: Sequence[Line]) -> list[Record]:
+    return [record for _, record in _decoder_of(kind).each(lines, 1, _IGNORED)]
+
+
+def decode(kind: type[Record], text: bytes | None) -> Record:
+    """One JSON record. An empty one stands for what cannot be read."""
+    return _decoder_of(kind).one(text or b"", 0, _IGNORED) or kind()
+
+
+def decode_file(kind: type[Record], path: str | os.PathLike[str]) -> Record:
+    """A JSON file, such as the one beside a log that holds its title. It may be missing."""
+    with suppress(OSError), open(path, "rb") as file:
+        return decode(kind, file.read())
+    return kind()
+
+
+def text_of(content: str | Sequence[Part] | None) -> str:
+    return content if isinstance(content, str) else "\n".join(part.text for part in content or () if part.text)
+
+
 def one_line(text: str) -> str:
     words = " ".join(text[: 4 * _LONGEST_TEXT].split())
     return words if len(words) <= _LONGEST_TEXT else words[: _LONGEST_TEXT - 1] + "…"
 
 
-@cache
-def _reader(agent: str) -> Callable[[Log, Activity], None] | None:
-    name = f"outlay.logs.{agent}.activity"
-    with suppress(ModuleNotFoundError):  # the agent is one module, and no package
-        return import_module(name).read if find_spec(name) else None
-    return None
-
-
 def read_activity(log: Log) -> Activity | None:
-    """None if the agent's logs have only counts, or this one cannot be read now."""
-    if read := _reader(log.file.agent):
-        with suppress(OSError, sqlite3.Error):
-            read(log, found := Activity())
-            return found
+    """None if the log cannot be read now."""
+    with suppress(OSError, sqlite3.Error):
+        import_module(f"outlay.logs.{log.file.agent}.activity").read(log, found := Activity())
+        return found
     return None
 
 

@@ -1,15 +1,11 @@
 """Titles, prompts and tool calls in Claude Code's transcripts."""
 
 import re
-from contextlib import suppress
-from pathlib import Path
 
-import msgspec
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import AGENTS_TITLE, SUMMARY, USERS_TITLE, Activity, Log, Step, one_line
-from outlay.logs.findings import Findings
-from outlay.logs.records import NOTHING, Instant, RecordDecoder, Text, milliseconds
+from outlay.logs.activity import SUMMARY, USERS_TITLE, Activity, Log, decode_file, decode_lines, one_line
+from outlay.logs.records import NOTHING, Instant, Text, milliseconds
 
 _RESULT = b'"role":"user","content":[{"tool_use_id"'
 _IMAGE_BYTES = 6000
@@ -29,7 +25,6 @@ class Block(Struct, gc=False):
 
 
 class Message(Struct, gc=False):
-    id: Text = None
     content: list[Block] | str | None = None
 
 
@@ -61,86 +56,78 @@ class Subagent(Struct):
     description: Text = None
 
 
-_RECORDS = RecordDecoder(Record, ())
-
-
 def read(log: Log, found: Activity) -> None:
     transcript = _Transcript(found)
     for lines in log.lines(found):
         if log.titles_only:
             lines = [line for line in lines if line.find(_RESULT, 0, 512) < 0]
-        for _, record in _RECORDS.each(lines, 1, Findings()):
+        for record in decode_lines(Record, lines):
             transcript.add(record)
     for last_line, summary in transcript.summaries.items():
         if last_line in transcript.lines:
             found.title(summary, SUMMARY)
     if not log.titles_only and found.conversation_of:
-        with suppress(OSError, ValueError):
-            meta = msgspec.json.decode(Path(log.file.path).with_suffix(".meta.json").read_bytes(), type=Subagent)
-            if name := one_line(": ".join(filter(None, (meta.agentType, meta.description)))):
-                found.subagents = dict.fromkeys(found.conversation_of.values(), name)
+        meta = decode_file(Subagent, log.file.path.removesuffix(".jsonl") + ".meta.json")
+        if name := one_line(": ".join(filter(None, (meta.agentType, meta.description)))):
+            found.subagents = dict.fromkeys(found.conversation_of.values(), name)
 
 
 class _Transcript:
     def __init__(self, found: Activity) -> None:
         self._found, self._last_subagent = found, "subagent"
-        self._calls: dict[str | None, Step] = {}
-        self.lines: dict[str | None, str] = {}
+        self.lines: dict[Text, str] = {}
         """Each line's conversation."""
-        self.summaries: dict[str | None, str | None] = {}
+        self.summaries: dict[Text, Text] = {}
         """By the line that each ends at. Claude Code also writes other sessions' summaries into a transcript."""
 
     def add(self, record: Record) -> None:
-        found, message = self._found, record.message
-        conversation = ""
-        if record.isSidechain:  # early versions name no agent, so it is known by the line that its chain begins at
-            conversation = record.agentId or self.lines.get(record.parentUuid or "") or self._unlinked(record)
-        self.lines[record.uuid] = conversation
-        if message is None:
-            self._other(record, conversation)
-        elif record.type == "assistant":
-            if conversation:
-                found.conversation_of[milliseconds(record.timestamp)] = conversation
-            for block in message.content if isinstance(message.content, list) else ():
-                if block.type == "tool_use" and block.id not in self._calls:
-                    at_ms, name = milliseconds(record.timestamp), block.name or "unnamed"
-                    self._calls[block.id] = found.step(at_ms, name, bytes(block.input), 0, conversation)
-        elif isinstance(message.content, str):
-            self._text(record, message.content, conversation)
-        else:
-            for block in message.content or ():
-                if block.text:
-                    self._text(record, block.text, conversation)
-                elif call := self._calls.pop(block.tool_use_id, None):
-                    call.size = _size(block.content)
+        found, at_ms = self._found, milliseconds(record.timestamp)
+        conversation = self.lines[record.uuid] = self._subagent(record) if record.isSidechain else ""
+        if record.message is None or record.type not in ("user", "assistant"):  # others only repeat messages
+            self._other(record, at_ms, conversation)
+            return
+        is_reply, content = record.type == "assistant", record.message.content
+        if is_reply and conversation:
+            found.conversation_of[at_ms] = conversation
+        for block in [Block(text=content)] if isinstance(content, str) else content or ():
+            if block.type == "tool_use" and block.id not in found.calls:
+                found.call(block.id, at_ms, block.name, block.input, conversation)
+            elif block.tool_use_id:
+                found.result(block.tool_use_id, _size(block.content))
+            elif block.text and not is_reply:
+                self._text(record, block.text, at_ms, conversation)
 
-    def _unlinked(self, record: Record) -> str:
-        """A prompt with no parent begins a subagent. Any other line whose parent is missing continues the last."""
+    def _subagent(self, record: Record) -> str:
+        """Early versions name no agent, so it is known by the line that its chain begins at.
+
+        A prompt with no parent begins a subagent. Any other line whose parent is missing continues the last.
+        """
+        if named := record.agentId or self.lines.get(record.parentUuid or ""):
+            return named
         if record.type == "user" and not record.parentUuid and record.uuid:
             self._last_subagent = record.uuid
         return self._last_subagent
 
-    def _text(self, record: Record, text: str, conversation: str) -> None:
-        found, at_ms = self._found, milliseconds(record.timestamp)
+    def _text(self, record: Record, text: str, at_ms: int, conversation: str) -> None:
+        found = self._found
         if record.isCompactSummary:
-            found.compactions.setdefault(conversation, []).append(at_ms)
+            found.compaction(at_ms, conversation)
         elif text.startswith("<command-message>") and (command := _COMMAND.search(text, 0, 2000)):
             found.prompt(at_ms, " ".join(filter(None, command.groups())), conversation)
         elif record.isMeta or _NOT_TYPED.match(text):
-            found.step(at_ms, "", text[:200], len(text), conversation)
+            found.note(at_ms, text, conversation)
         else:
             found.prompt(at_ms, text, conversation)
-            if conversation and conversation not in found.subagents:
-                found.subagents[conversation] = one_line(text)
+            if conversation:
+                found.subagents.setdefault(conversation, one_line(text))
 
-    def _other(self, record: Record, conversation: str) -> None:
-        found = self._found
-        found.title(record.customTitle, USERS_TITLE)
-        found.title(record.aiTitle, AGENTS_TITLE)
+    def _other(self, record: Record, at_ms: int, conversation: str) -> None:
+        self._found.title(record.customTitle, USERS_TITLE)
+        self._found.title(record.aiTitle)
         if record.type == "summary":
             self.summaries[record.leafUuid] = record.summary
         elif record.subtype == "compact_boundary":
-            found.compactions.setdefault(conversation, []).append(milliseconds(record.timestamp))
+            self._found.compaction(at_ms, conversation)
         elif isinstance(record.data, Progress) and isinstance(nested := record.data.message, Record):
             nested.isSidechain, nested.agentId = True, record.data.agentId
             nested.timestamp = nested.timestamp or record.timestamp

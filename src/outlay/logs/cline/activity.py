@@ -4,9 +4,9 @@ import re
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import Activity, Log, Step
+from outlay.logs.activity import Activity, Log, decode_file
 from outlay.logs.cline.reader import Detail, is_own, session_of
-from outlay.logs.records import NOTHING, Milliseconds, RecordDecoder, Text, read_sidecar
+from outlay.logs.records import NOTHING, Milliseconds, Text
 
 
 class Block(Struct, gc=False):
@@ -27,10 +27,7 @@ class Message(Struct, gc=False):
 
 
 class Conversation(Struct):
-    messages: list[Message]
-
-
-_CONVERSATIONS = RecordDecoder(Conversation, ())
+    messages: list[Message] = []
 
 
 def read(log: Log, found: Activity) -> None:
@@ -38,12 +35,11 @@ def read(log: Log, found: Activity) -> None:
         found.title(metadata.title)
     if log.titles_only and found.titles:
         return
-    calls: dict[Text, Step] = {}
-    for message in (read_sidecar(log.file.path, _CONVERSATIONS) or Conversation([])).messages:
+    for message in decode_file(Conversation, log.file.path).messages:
         for block in message.content if isinstance(message.content, list) else [Block(text=message.content)]:
             if block.type == "tool_use":
-                calls[block.id] = found.step(message.ts or 0, block.name or "unnamed", bytes(block.input))
-            elif block.type == "tool_result" and block.tool_use_id in calls:
-                calls.pop(block.tool_use_id).size = len(block.content)
+                found.call(block.id, message.ts or 0, block.name, block.input)
+            elif block.type == "tool_result":
+                found.result(block.tool_use_id, len(block.content))
             elif message.role == "user" and block.text and not is_own(message.metadata):
                 found.prompt(message.ts or 0, re.sub(r"</?user_input[^>]*>", "", block.text))

@@ -8,13 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import Activity, Log, Step, one_line
-from outlay.logs.findings import Findings
+from outlay.logs.activity import Activity, Log, Step, decode_lines, one_line, text_of
 from outlay.logs.locations import children
-from outlay.logs.records import NOTHING, Instant, Part, RecordDecoder, Text, milliseconds
+from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")
 _SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)\(")
@@ -57,29 +55,21 @@ class Name(Struct):
     thread_name: str
 
 
-_RECORDS = RecordDecoder(Record, ())
-_NAMES = RecordDecoder(Name, ())
-
-
 def read(log: Log, found: Activity) -> None:
-    calls: dict[str | None, Step] = {}
     uncounted: list[Step] = []  # a response's calls are logged before its counts, whose instant the request has
     total = NOTHING
-    for record in log.records(_RECORDS, found):
-        if (payload := record.payload) is None:
-            continue
+    for record in log.records(Record, found):
+        payload = record.payload or Payload()
         if payload.type in _CALLS:
-            calls[payload.call_id] = found.step(milliseconds(record.timestamp), *_tool_and_arguments(payload))
-            uncounted.append(calls[payload.call_id])
+            uncounted.append(found.call(payload.call_id, milliseconds(record.timestamp), *_tool_and_arguments(payload)))
         elif payload.call_id and record.type == "response_item":
-            if call := calls.pop(payload.call_id, None):
-                call.size = len(payload.output)
+            found.result(payload.call_id, len(payload.output))
         elif record.type == "token_usage_record" or (payload.info and payload.info.total_token_usage != total):
             total = payload.info.total_token_usage if payload.info else total
             while uncounted:
                 uncounted.pop().at_ms = milliseconds(record.timestamp)
         elif record.type == "compacted":
-            found.compactions.setdefault("", []).append(milliseconds(record.timestamp))
+            found.compaction(milliseconds(record.timestamp))
         elif record.type == "session_meta":
             found.subagents.setdefault("", _role(payload.source))
         elif record.type == "event_msg" and (text := _typed(payload)):
@@ -110,9 +100,7 @@ def _tool_and_arguments(call: Payload) -> tuple[str, object]:
 def _typed(event: Payload) -> str:
     if event.type == "user_message":
         return event.message if isinstance(event.message, str) else ""
-    if event.item and event.item.type == "UserMessage" and isinstance(event.item.content, list):
-        return "\n".join(part.text for part in event.item.content if part.text)
-    return ""
+    return text_of(event.item.content) if event.item and event.item.type == "UserMessage" else ""
 
 
 def _role(source: Any) -> str:
@@ -135,7 +123,7 @@ def _thread_names(home: Path, databases: Path, _changed: object) -> dict[str, st
     names = _column(databases, "title")
     with suppress(OSError):
         lines = (home / "session_index.jsonl").read_bytes().splitlines()
-        names.update(msgspec.structs.astuple(name) for _, name in _NAMES.each(lines, 1, Findings()))
+        names |= {name.id: name.thread_name for name in decode_lines(Name, lines)}
     return names | _column(databases, "name")
 
 

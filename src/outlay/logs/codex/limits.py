@@ -5,10 +5,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from outlay.logs.activity import Activity, Log
+from outlay.logs.activity import Activity, Log, decode_lines
 from outlay.logs.agents import LogFile
-from outlay.logs.findings import Findings
-from outlay.logs.records import Instant, RecordDecoder, Text
+from outlay.logs.records import Instant, Text
 
 
 class Reading(Struct):
@@ -35,14 +34,11 @@ class Record(Struct):
     payload: Payload | None = None
 
 
-_RECORDS = RecordDecoder(Record, ())
-
-
 def readings(file: LogFile) -> Iterator[tuple[float, str, Reading]]:
     """Each reading in a rollout, after when it was logged and its limit's name, which is empty for the main one."""
     with suppress(OSError):
         for lines in Log(file, ()).lines(Activity()):
-            for _, record in _RECORDS.each([line for line in lines if b'"used_percent"' in line], 1, Findings()):
+            for record in decode_lines(Record, [line for line in lines if b'"used_percent"' in line]):
                 if record.timestamp and record.payload and (limits := record.payload.rate_limits):
                     name = "" if limits.limit_id in (None, "codex") else limits.limit_name or limits.limit_id or ""
                     for reading in filter(None, (limits.primary, limits.secondary)):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import Activity, Log, Step
-from outlay.logs.records import NOTHING, Instant, RecordDecoder, Text, milliseconds
+from outlay.logs.activity import Activity, Log
+from outlay.logs.records import NOTHING, Instant, Text, milliseconds
 
 
 class Result(Struct, gc=False):
@@ -32,28 +32,24 @@ class Event(Struct, gc=False):
     timestamp: Instant = None
 
 
-_EVENTS = RecordDecoder(Event, ())
-
-
 def read(log: Log, found: Activity) -> None:
     with suppress(OSError, ValueError):  # a name on one line; a longer one is the first prompt anyway
         workspace = Path(log.file.path).with_name("workspace.yaml").read_text("utf-8")
         if name := re.search(r"""(?m)^name: (['"]?)([^|>].*?)\1\r?$""", workspace):
             found.title(name[2])
-    calls: dict[Text, Step] = {}
-    for event in log.records(_EVENTS, found):
+    for event in log.records(Event, found):
         at_ms, data, conversation = milliseconds(event.timestamp), event.data or Data(), event.agentId or ""
         if event.type == "session.usage_record":
             found.conversation_of[at_ms] = conversation
         elif event.type == "session.compaction_complete":
             found.conversation_of[at_ms] = "compaction"
-            found.compactions.setdefault(conversation, []).append(at_ms)
+            found.compaction(at_ms, conversation)
         elif event.type == "subagent.started" and conversation:
             found.subagents[conversation] = data.agentDescription or ""
         elif event.type == "user.message":
             found.prompt(at_ms, data.content or "", conversation)
         elif event.type == "tool.execution_start":
             tool = f"mcp__{data.mcpServerName}__{data.mcpToolName}" if data.mcpServerName else data.toolName
-            calls[data.toolCallId] = found.step(at_ms, tool or "unnamed", bytes(data.arguments), 0, conversation)
-        elif data.result and data.toolCallId in calls:
-            calls.pop(data.toolCallId).size = len(data.result.content)
+            found.call(data.toolCallId, at_ms, tool, data.arguments, conversation)
+        elif data.result:
+            found.result(data.toolCallId, len(data.result.content))

@@ -1,16 +1,13 @@
 """Titles, prompts and tool calls in Gemini CLI's chats."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
 
 from msgspec import Raw, Struct, field
 
-from outlay.logs.activity import Activity, Log, Step
+from outlay.logs.activity import Activity, Log, decode_file, text_of
 from outlay.logs.agents import AGENTS
-from outlay.logs.findings import Findings
 from outlay.logs.locations import DOCUMENT
-from outlay.logs.records import NOTHING, Instant, Part, RecordDecoder, Text, milliseconds
+from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
 
 _MCP = re.compile(r"(.+) \((.+) MCP Server\)")
 
@@ -34,34 +31,28 @@ class Record(Struct):
     change: "Record | None" = field(default=None, name="$set")
 
 
-_RECORDS = RecordDecoder(Record, ())
-
-
 def read(log: Log, found: Activity) -> None:
-    records: Iterable[Record | None] = log.records(_RECORDS, found)
-    if AGENTS[log.file.agent].format_of(log.file.path) == DOCUMENT:
-        records = [_RECORDS.one(Path(log.file.path).read_bytes(), 0, Findings())]
-    seen: dict[object, Step | None] = {}  # a message is written again whenever it changes
-    for record in records:
-        _add(record, seen, found)
+    is_document = AGENTS[log.file.agent].format_of(log.file.path) == DOCUMENT
+    prompts: set[tuple[Text, int]] = set()
+    for record in [decode_file(Record, log.file.path)] if is_document else log.records(Record, found):
+        _add(record, prompts, found)
 
 
-def _add(record: Record | None, seen: dict[object, Step | None], found: Activity) -> None:
-    if record is None:
-        return
-    for inner in (record.change, *(record.messages or ())):
-        _add(inner, seen, found)
+def _add(record: Record, prompts: set[tuple[Text, int]], found: Activity) -> None:
+    """A message is written again whenever it changes, so its calls and its prompt may have been seen."""
+    for inner in filter(None, (record.change, *(record.messages or ()))):
+        _add(inner, prompts, found)
     found.title(record.summary)
     at_ms = milliseconds(record.timestamp)
     for number, call in enumerate(record.toolCalls or ()):
-        key, served = (record.id, call.id or number), _MCP.fullmatch(call.displayName or "")
-        name = f"mcp__{served[2]}__{served[1]}" if served else call.name or "unnamed"
-        step = seen[key] = seen.get(key) or found.step(at_ms, name, bytes(call.args))
+        id, served = (record.id, call.id or number), _MCP.fullmatch(call.displayName or "")
+        name = f"mcp__{served[2]}__{served[1]}" if served else call.name
+        step = found.calls.get(id) or found.call(id, at_ms, name, call.args)
         step.size = max(step.size, len(call.result))
-    if record.type == "user" and (key := (record.id, at_ms)) not in seen:
-        seen[key], content = None, record.content
-        text = content if isinstance(content, str) else "\n".join(part.text for part in content or () if part.text)
+    if record.type == "user" and (record.id, at_ms) not in prompts:
+        prompts.add((record.id, at_ms))
+        text = text_of(record.content)
         if text.startswith("<state_snapshot"):
-            found.compactions.setdefault("", []).append(at_ms)
+            found.compaction(at_ms)
         elif text and not text.startswith(("<session_context", "System: ")):
             found.prompt(at_ms, text)

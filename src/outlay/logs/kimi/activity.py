@@ -2,9 +2,9 @@
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import Activity, Log, Step
+from outlay.logs.activity import Activity, Log, text_of
 from outlay.logs.kimi.reader import session_of
-from outlay.logs.records import NOTHING, Milliseconds, Part, RecordDecoder, Text
+from outlay.logs.records import NOTHING, Milliseconds, Part, Text
 
 
 class Event(Struct, gc=False):
@@ -23,21 +23,17 @@ class Record(Struct, gc=False):
     time: Milliseconds = None
 
 
-_RECORDS = RecordDecoder(Record, ())
-
-
 def read(log: Log, found: Activity) -> None:
     found.title(session_of(log.file.path).title)
-    calls: dict[Text, Step] = {}
-    for record in log.records(_RECORDS, found):
+    for record in log.records(Record, found):
         at_ms, event = record.time or 0, record.event or Event()
         if record.type == "turn.prompt":
-            found.prompt(at_ms, "\n".join(part.text for part in record.input or () if part.text))
+            found.prompt(at_ms, text_of(record.input))
         elif record.usageScope == "session":
             found.conversation_of[at_ms] = "compaction"
         elif record.type == "context.apply_compaction":
-            found.compactions.setdefault("", []).append(at_ms)
+            found.compaction(at_ms)
         elif event.type == "tool.call":
-            calls[event.toolCallId] = found.step(at_ms, event.name or "unnamed", bytes(event.args))
-        elif event.type == "tool.result" and event.toolCallId in calls:
-            calls.pop(event.toolCallId).size = len(event.result)
+            found.call(event.toolCallId, at_ms, event.name, event.args)
+        elif event.type == "tool.result":
+            found.result(event.toolCallId, len(event.result))

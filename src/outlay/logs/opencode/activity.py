@@ -8,10 +8,9 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import FIRST_PROMPT, Activity, Log, one_line
-from outlay.logs.findings import Findings
-from outlay.logs.opencode.reader import connect
-from outlay.logs.records import NOTHING, RecordDecoder, Text
+from outlay.logs.activity import FIRST_PROMPT, Activity, Log, decode, decode_file, one_line
+from outlay.logs.opencode.reader import connect, named_rows, tables_of
+from outlay.logs.records import NOTHING, Text
 
 _UNTITLED = ("New session - ", "Child session - ")
 
@@ -41,7 +40,6 @@ class Record(Struct, gc=False):
     content: "list[Record] | str | None" = None
 
 
-_RECORDS = RecordDecoder(Record, ())
 _FAMILY = """WITH RECURSIVE family(id) AS (
                  SELECT value FROM json_each(?)
                  UNION SELECT child.id FROM {0} AS child, family WHERE parent_id = family.id)
@@ -63,7 +61,7 @@ def _read_files(folder: Path, titles_only: bool, found: Activity) -> None:
     """The oldest store, where `folder` has a file for each of one session's messages."""
     storage, session = folder.parent.parent, folder.name
     for path in storage.glob(f"session/*/{session}.json"):
-        _name(session, (_RECORDS.one(path.read_bytes(), 0, Findings()) or Record()).title or "", found)
+        _name(session, decode_file(Record, path).title, found)
     rows = (
         (message.stem, 0, message.read_bytes(), None, part and part.read_bytes())
         for message in sorted(folder.glob("*.json"))
@@ -73,7 +71,7 @@ def _read_files(folder: Path, titles_only: bool, found: Activity) -> None:
         _read_session(rows, session, found)
 
 
-def _name(session: str, title: str, found: Activity) -> None:
+def _name(session: str, title: Text, found: Activity) -> None:
     if title and not title.startswith(_UNTITLED):
         found.title(title, session=session)
         found.subagents[session] = one_line(title)
@@ -81,13 +79,11 @@ def _name(session: str, title: str, found: Activity) -> None:
 
 def _read_database(log: Log, found: Activity) -> None:
     with closing(connect(Path(log.file.path))) as database:
-        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+        tables = tables_of(database)
         queries = [query for table, query in (("part", _PARTS), ("session_message", _MESSAGES)) if table in tables]
         sessions = {}
         for table in sorted(tables & {"session", "session_v2"}):
-            cursor = database.execute(_FAMILY.format(table), [json.dumps(list(log.sessions))])
-            columns = [column[0] for column in cursor.description]
-            for row in (dict(zip(columns, values, strict=True)) for values in cursor):
+            for row in named_rows(database.execute(_FAMILY.format(table), [json.dumps(list(log.sessions))])):
                 sessions[row["id"]] = str(row.get("title") or "")
         for session, title in sessions.items():
             _name(session, title, found)
@@ -99,15 +95,16 @@ def _read_database(log: Log, found: Activity) -> None:
 def _read_session(rows: Iterable[Sequence[Any]], session: str, found: Activity) -> None:
     known = set(found.conversation_of) if session in found.steps else ()  # a migration leaves copies behind
     for name, created_ms, data, role, part in rows:
-        if name in known or not (message := _RECORDS.one(data or b"", 0, Findings())):
+        if name in known:
             continue
+        message = decode(Record, data)
         at_ms = (message.time and message.time.created) or (created_ms if isinstance(created_ms, int) else 0)
         found.conversation_of[name] = session
         parts = message.content if isinstance(message.content, list) else [message]
-        for each in [_RECORDS.one(part, 0, Findings()) or Record()] if part else parts:
+        for each in [decode(Record, part)] if part else parts:
             if each.type == "tool" and (state := each.state):
-                size = max(len(state.output), len(state.content))
-                found.step(at_ms, each.tool or each.name or "unnamed", bytes(state.input), size, session)
+                found.call(name, at_ms, each.tool or each.name, state.input, session)
+                found.result(name, max(len(state.output), len(state.content)))
             elif (role or message.role) == "user" and each.text:
                 found.prompt(at_ms, each.text, session)
                 found.title(None if each.synthetic else each.text, FIRST_PROMPT, session)

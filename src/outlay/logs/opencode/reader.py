@@ -8,17 +8,20 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct, ValidationError, convert
 
 from outlay.logs.agents import LogFile
 from outlay.logs.findings import Counts, Findings, RequestContext, identity
-from outlay.logs.records import Count, LogReader, Milliseconds, RecordDecoder, Text
+from outlay.logs.records import Count, LogReader, Milliseconds, RecordDecoder, Text, read_sidecar
 
 _V2, _V1, _FILES = range(3)
 """A migration leaves stale copies behind, so these numbers are also each store's `duplicate_rank`."""
-_TABLES = {_V2: ("session_message", "type"), _V1: ("message", "NULL")}
+_TABLES = {_V2: "session_message", _V1: "message"}
+_STEPS = """SELECT CAST(data AS BLOB) FROM part WHERE message_id = {} AND length(CAST(data AS BLOB)) < 8000
+            AND data GLOB '*"step-finish"*' ORDER BY id"""
+"""A message's `step-finish` parts, each of which is one request. The length spares a search through tools' output."""
 _SESSION_COLUMNS = "parent_id", "directory", "time_created"
 _OVERLAP_MS = 600_000  # a row is stamped before it is committed
 _REMEMBERED_MESSAGES = 500
@@ -81,6 +84,7 @@ class State(Struct):
 
 
 _RECORDS = RecordDecoder(Message, (b'"tokens"',))
+_UNKNOWN_SESSION = Session(None, None, None)
 
 
 class Reader(LogReader[State]):
@@ -90,7 +94,6 @@ class Reader(LogReader[State]):
         self.state = state or State()
         self._path, self._agent = Path(file.path), file.agent
         self._sessions: dict[str, Session] = {}
-        self._has_parts = False
 
     def read_document(self, content: bytes, found: Findings) -> None:
         if message := _RECORDS.one(content, 0, found):
@@ -101,39 +104,46 @@ class Reader(LogReader[State]):
             self._message(message, message.id or self._path.stem, session, _FILES, found)
 
     def _stored_session(self, name: str) -> Session:
-        for file in self._path.parent.parent.parent.glob("session/*"):
-            if (file := file / f"{name}.json").is_file() and (stored := _RECORDS.one(file.read_bytes(), 0, Findings())):
+        for folder in self._path.parent.parent.parent.glob("session/*"):
+            if stored := read_sidecar(str(folder / f"{name}.json"), _RECORDS):
                 return Session(stored.parentID, None, stored.time.created if stored.time else None)
-        return Session(None, None, None)
+        return _UNKNOWN_SESSION
 
     def read_database(self, found: Findings) -> None:
         with closing(connect(self._path)) as database:
             database.execute("BEGIN")
-            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+            tables = tables_of(database)
             if tables and not tables & {"message", "session_message"}:
                 found.problem(0, "the database is in an unknown format")
             for table in sorted(tables & {"session", "session_v2"}):
-                self._sessions.update(_sessions(database, table, self._agent, found))
-            self._has_parts = "part" in tables
-            for store, (table, role) in _TABLES.items():
+                self._read_sessions(database, table, found)
+            for store, table in _TABLES.items():
                 if table in tables:
-                    self._read_table(database, table, role, store, found)
+                    self._read_messages(database, store, store == _V1 and "part" in tables, found)
         self.state.keys = dict(list(self.state.keys.items())[-_REMEMBERED_MESSAGES:])
 
-    def _read_table(self, database: sqlite3.Connection, table: str, role: str, store: int, found: Findings) -> None:
+    def _read_sessions(self, database: sqlite3.Connection, table: str, found: Findings) -> None:
+        for row in named_rows(database.execute(f"SELECT * FROM {table}")):
+            found.versions.add((self._agent, str(row.get("version"))))
+            with suppress(ValidationError):  # its messages still count, with what they say themselves
+                self._sessions[row.get("id", "")] = convert([row.get(name) for name in _SESSION_COLUMNS], Session)
+
+    def _read_messages(self, database: sqlite3.Connection, store: int, has_parts: bool, found: Findings) -> None:
+        table, unreported = _TABLES[store], Findings()
         last_row, latest_ms = self.state.seen.get(table, (0, 0))
+        role = "type" if store == _V2 else "NULL"
+        last_step = f"({_STEPS.format('message.id')} DESC LIMIT 1)" if has_parts else "NULL"
         # SQLite lets any column hold any type.
         changed = f"""SELECT rowid, CAST(id AS TEXT), CAST(session_id AS TEXT), {role}, CAST(time_created AS INTEGER),
-                             CAST(data AS BLOB)
+                             CAST(data AS BLOB), {last_step}
                       FROM {table} WHERE rowid > ? OR time_updated >= ?"""
         rows = database.execute(changed, (last_row, latest_ms - _OVERLAP_MS))
-        for row, name, session, kind, created_ms, data in rows:
-            if message := _RECORDS.one(data or b"", row, found if row > last_row else Findings()):
+        for row, name, session, kind, created_ms, data, step in rows:
+            if message := _RECORDS.one(data or b"", row, found if row > last_row else unreported):
                 message.role, message.time = kind or message.role, message.time or Detail(created_ms)
                 if kind == "compaction" and not message.model:
                     message.model = _model_before(database, row)
-                has_steps = store == _V1 and self._has_parts and message.tokens
-                steps = _steps(database, name) if has_steps else ()
+                steps = _steps(database, name, message, step, unreported) if step else []
                 self._message(message, name or "", session or "", store, found, steps)
         extent = f"SELECT coalesce(max(rowid), 0), coalesce(max(CAST(time_updated AS INTEGER)), 0) FROM {table}"
         self.state.seen[table] = database.execute(extent).fetchone()
@@ -148,14 +158,14 @@ class Reader(LogReader[State]):
             found.prompt(f"{self._agent} {at_ms}", at_ms, context)
         if message.role not in ("assistant", "compaction") or usage is None or _also_in_claude(message, context):
             return
+        for number, step in enumerate(_earlier_steps(usage, steps)):
+            counts, incomplete = _counts(step, store)
+            if any(counts):
+                key, unsplit = f"{_key(context, at_ms, step)} {number}", bool(counts.cache_write_5m)
+                found.request(key, at_ms, context._replace(unsplit=unsplit), counts, incomplete, name)
         counts, incomplete = _counts(usage, store)
-        earlier = _earlier_steps(usage, steps)
-        for number, step in enumerate(earlier):
-            if any((used := _counts(step, store))[0]):
-                key, unsplit = f"{_key(context, at_ms, step)} {number}", bool(used[0].cache_write_5m)
-                found.request(key, at_ms, context._replace(unsplit=unsplit), *used, name)
         if any(counts):
-            key, context = _key(context, at_ms, usage), context._replace(unsplit=bool(counts.cache_write_5m))
+            key = _key(context, at_ms, usage)
             if (before := self.state.keys.pop(f"{store} {name}", key)) != key:
                 found.withdrawn.append(identity(before))
             self.state.keys[f"{store} {name}"] = key
@@ -166,9 +176,9 @@ class Reader(LogReader[State]):
                 found.check_cost(steps[-1].cost, counts, at_ms, context)
 
     def _context(self, message: Message, name: str, at_ms: int, store: int) -> RequestContext:
-        session, family = self._sessions.get(name, Session(None, None, None)), [name]
-        while (known := self._sessions.get(family[-1])) and known.parent and known.parent not in family:
-            family.append(known.parent)
+        session, family = self._sessions.get(name, _UNKNOWN_SESSION), [name]
+        while (parent := self._sessions.get(family[-1], _UNKNOWN_SESSION).parent) and parent not in family:
+            family.append(parent)
         model = message.model if isinstance(message.model, Detail) else Detail(id=message.model)
         return RequestContext(
             self._agent,
@@ -180,6 +190,7 @@ class Reader(LogReader[State]):
             duplicate_rank=store,
             model=message.modelID or model.id or model.modelID or "",
             provider=message.providerID or model.providerID or "",
+            unsplit=bool(message.tokens and message.tokens.cache and message.tokens.cache.write),
         )
 
 
@@ -192,6 +203,16 @@ def connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={frozen:d}", uri=True, timeout=2)
 
 
+def tables_of(database: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+
+
+def named_rows(cursor: sqlite3.Cursor) -> Iterator[dict[str, Any]]:
+    """For a table whose columns differ from version to version."""
+    columns = [column[0] for column in cursor.description]
+    return (dict(zip(columns, values, strict=True)) for values in cursor)
+
+
 def _key(context: RequestContext, at_ms: int, usage: Usage) -> str:
     """A fork copies its messages under new ids, so the id cannot be the key.
 
@@ -202,33 +223,22 @@ def _key(context: RequestContext, at_ms: int, usage: Usage) -> str:
     return f"{context.agent} {at_ms} {context.provider} {context.model} {counts}"
 
 
-def _steps(database: sqlite3.Connection, message: str) -> list[Message]:
-    """A message's `step-finish` parts, in order. Each is one request."""
-    # The length spares a search through every tool's output.
-    query = """SELECT CAST(data AS BLOB) FROM part WHERE message_id = ? AND length(CAST(data AS BLOB)) < 8000
-               AND data GLOB '*"step-finish"*' ORDER BY id"""
-    unreported = Findings()  # the message's own counts are checked
-    parts = (_RECORDS.one(data, 0, unreported) for (data,) in database.execute(query, (message,)))
+def _steps(database: sqlite3.Connection, name: str, message: Message, last: bytes, found: Findings) -> list[Message]:
+    """A message's steps, in order. Nearly always the `last` has all of its cost, and no other part need be read."""
+    step = _RECORDS.one(last, 0, found)
+    if step and step.cost and (step.cost, step.tokens) == (message.cost, message.tokens):
+        return [step]
+    parts = (_RECORDS.one(data, 0, found) for (data,) in database.execute(_STEPS.format("?"), (name,)))
     return [part for part in parts if part and part.type == "step-finish"]
 
 
 def _earlier_steps(usage: Usage, steps: Sequence[Message]) -> list[Usage]:
     """The steps that a message's own counts leave out, since each step overwrites them. None if they are a sum."""
     used = [step.tokens for step in steps if step.tokens]
-    if len(used) > 1 and used[-1] == usage:
+    if len(used) < 2 or used[-1] == usage:
         return used[:-1]
     is_sum = (usage.input or 0) >= sum(step.input or 0 for step in used)
-    return [] if is_sum or len(used) < 2 else [step for step in used if step != usage]
-
-
-def _sessions(database: sqlite3.Connection, table: str, agent: str, found: Findings) -> Iterator[tuple[str, Session]]:
-    cursor = database.execute(f"SELECT * FROM {table}")  # its columns differ from version to version
-    columns = [column[0] for column in cursor.description]
-    for values in cursor:
-        row = dict(zip(columns, values, strict=True))
-        found.versions.add((agent, str(row.get("version"))))
-        with suppress(ValidationError):  # its messages still count, with what they say themselves
-            yield row.get("id", ""), convert([row.get(name) for name in _SESSION_COLUMNS], Session)
+    return [] if is_sum else [step for step in used if step != usage]
 
 
 def _model_before(database: sqlite3.Connection, row: int) -> Detail | str | None:

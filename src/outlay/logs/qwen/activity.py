@@ -2,10 +2,10 @@
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import USERS_TITLE, Activity, Log, Step
+from outlay.logs.activity import USERS_TITLE, Activity, Log, decode_file, text_of
 from outlay.logs.gemini import activity as gemini
 from outlay.logs.qwen import EVENTS
-from outlay.logs.records import NOTHING, Instant, RecordDecoder, Text, milliseconds, read_sidecar
+from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
 
 
 class Call(Struct, gc=False):
@@ -17,8 +17,7 @@ class Call(Struct, gc=False):
     response: Raw = NOTHING
 
 
-class Part(Struct, gc=False):
-    text: Text = None
+class Block(Part, gc=False):
     functionCall: Call | None = None
     functionResponse: Call | None = None
 
@@ -26,7 +25,7 @@ class Part(Struct, gc=False):
 class Detail(Struct, gc=False):
     """The little that is wanted of a record's `message` or `systemPayload`, or of a title's file."""
 
-    parts: list[Part] | None = None
+    parts: list[Block] | None = None
     customTitle: Text = None
     displayName: Text = None
     uiEvent: "Detail | None" = None
@@ -41,29 +40,24 @@ class Record(Struct, gc=False):
     systemPayload: Detail | None = None
 
 
-_RECORDS, _TITLES = RecordDecoder(Record, ()), RecordDecoder(Detail, ())
-
-
 def read(log: Log, found: Activity) -> None:
     path = log.file.path
     if not path.endswith((".jsonl", EVENTS)):
-        return gemini.read(log, found)
-    if title := read_sidecar(path.removesuffix(".jsonl").removesuffix(EVENTS) + ".title.json", _TITLES):
-        found.title(title.displayName)
-    calls: dict[Text, Step] = {}
-    for record in log.records(_RECORDS, found):
+        gemini.read(log, found)
+        return
+    found.title(decode_file(Detail, path.removesuffix(".jsonl").removesuffix(EVENTS) + ".title.json").displayName)
+    for record in log.records(Record, found):
         at_ms, payload = milliseconds(record.timestamp), record.systemPayload or Detail()
         parts = record.message.parts or [] if record.message else []
         found.title(payload.customTitle, USERS_TITLE)
         if payload.uiEvent and (subagent := payload.uiEvent.subagent_name):
             found.conversation_of[at_ms] = found.subagents[subagent] = subagent
         elif record.subtype == "chat_compression":
-            found.compactions.setdefault("", []).append(at_ms)
+            found.compaction(at_ms)
         elif record.type == "user" and not record.subtype:
-            found.prompt(at_ms, "\n".join(part.text for part in parts if part.text))
+            found.prompt(at_ms, text_of(parts))
         for part in parts:
             if call := part.functionCall:
-                calls[call.id] = found.step(at_ms, call.name or "unnamed", bytes(call.args))
-            elif (result := part.functionResponse) and result.id in calls:
-                calls.pop(result.id).size = len(result.response)
-    return None
+                found.call(call.id, at_ms, call.name, call.args)
+            elif result := part.functionResponse:
+                found.result(result.id, len(result.response))
