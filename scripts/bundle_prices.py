@@ -3,6 +3,7 @@
 import dataclasses
 from datetime import date, time
 from importlib.metadata import version
+from pathlib import Path
 
 from genai_prices import data, types
 
@@ -22,4 +23,6 @@ def as_feed(value):
 
 
 if __name__ == "__main__":
-    BUNDLED.write_bytes(to_catalogue(as_feed(data.providers), f"genai-prices {version('genai-prices')}", date.today()))
+    Path(BUNDLED).write_bytes(
+        to_catalogue(as_feed(data.providers), f"genai-prices {version('genai-prices')}", date.today())
+    )

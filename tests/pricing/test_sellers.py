@@ -37,7 +37,7 @@ def test_a_host_that_serves_much_else_is_no_model_host():
 
 
 def test_every_seller_in_the_book_has_a_host():
-    listed = {re.sub("[/_].*", "", name) for name in Catalogue(BUNDLED.read_bytes()).models()}
+    listed = {re.sub("[/_].*", "", name) for name in Catalogue.read(BUNDLED).models()}
 
     assert listed - {*hosts._MODEL_HOSTS.values(), *hosts._SHARED_HOSTS.values()} == {"openai-decisions"}
 

@@ -5,17 +5,17 @@ between. Only the lines that are asked for are parsed, so that pricing adds litt
 """
 
 import json
+import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from outlay.core.errors import OutlayError
+from outlay.files.home import data_folder
 from outlay.pricing.rates import RateSteps
 
 FORMAT = 1
-BUNDLED = Path(__file__).with_name("catalogue.tsv")
-UPDATED_NAME = "prices-catalogue.tsv"
+BUNDLED = os.path.join(os.path.dirname(__file__), "catalogue.tsv")
 
 _SNAPSHOT = r"(-v\d+(:\d+)?|[-@]\d{8}|-\d{4}-\d\d-\d\d|-preview-\d\d-\d\d|-preview|-latest|-customtools|-00\d)$"
 
@@ -45,6 +45,11 @@ class Catalogue:
         self._content = content
         self.header: dict[str, Any] = json.loads(content[: content.index(b"\n")])
 
+    @classmethod
+    def read(cls, path: str) -> "Catalogue":
+        with open(path, "rb") as file:
+            return cls(file.read())
+
     def find(self, provider: str, name: str) -> ListedModel | None:
         """The entry that lists `name`, or that lists it without a snapshot's suffix and declares that suffix too.
 
@@ -60,7 +65,7 @@ class Catalogue:
                 return None
 
     def lists(self, provider: str) -> bool:
-        return f"\n{provider}\t".encode(errors="replace") in self._content
+        return _line_start(provider) in self._content
 
     def models(self) -> dict[str, ListedModel]:
         rows = (line.split("\t") for line in self._content.decode().split("\n")[1:-1])
@@ -68,12 +73,21 @@ class Catalogue:
         return {f"{provider}/{entry['id']}": entry for provider, entry in parsed}
 
     def _models_named(self, provider: str, name: str) -> Iterator[ListedModel]:
-        content, head = self._content, f"\n{provider}\t".encode(errors="replace")
+        content, head = self._content, _line_start(provider)
         start, wanted = content.find(head), f"|{name}|".encode(errors="replace")
         end = content.find(b"\n", content.rfind(head) + 1)
         while start >= 0 and (at := content.find(wanted, start, end)) >= 0:
             start = content.index(b"\n", at)
             yield json.loads(content[content.rindex(b"\t", 0, start) + 1 : start])
+
+
+def listed_as(seller: str) -> str:
+    """The data has one list for Google's two services."""
+    return "google" if seller == "vertex" else seller
+
+
+def _line_start(provider: str) -> bytes:
+    return f"\n{listed_as(provider)}\t".encode(errors="replace")
 
 
 def _accepts(clause: dict[str, Any], name: str) -> bool:
@@ -95,13 +109,17 @@ def _accepts(clause: dict[str, Any], name: str) -> bool:
     return kind == "equals" and name == operand.lower()
 
 
-def load_catalogue(data_folder: Path) -> Catalogue:
+def fetched_path() -> str:
+    return os.path.join(data_folder(), "prices-catalogue.tsv")
+
+
+def load_catalogue() -> Catalogue:
     """The one that came with Outlay, unless the user has fetched a later one."""
-    bundled, path = Catalogue(BUNDLED.read_bytes()), data_folder / UPDATED_NAME
-    if not path.is_file():
+    bundled, path = Catalogue.read(BUNDLED), fetched_path()
+    if not os.path.isfile(path):
         return bundled
     try:
-        updated = Catalogue(path.read_bytes())
+        updated = Catalogue.read(path)
         usable = updated.header["format"] == FORMAT and updated.header["date"] >= bundled.header["date"]
     except (ValueError, KeyError, TypeError):
         raise OutlayError(

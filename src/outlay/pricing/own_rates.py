@@ -4,19 +4,21 @@ import tomllib
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.words import choose_from
 from outlay.files.node import Node
-from outlay.pricing.corrections import bare_name
+from outlay.files.text import read_text
+from outlay.pricing.names import bare_name
 from outlay.pricing.rates import TIERS, UNITS, RateSteps, to_picodollars, to_quoted
 
 OwnRates = Mapping[tuple[str, str], Mapping[str, RateSteps]]
 """By model and tier, the steps that apply from each date; "" is always."""
 
 
-def parse_own_rates(text: str, path: Path) -> tuple[OwnRates, dict[str, str]]:
+def read_own_rates(path: str) -> tuple[str, OwnRates, dict[str, str]]:
+    """The file's text, its rates and its aliases."""
+    text = read_text(path, 1 << 20)
     try:
         # Rates are kept as typed, so that they never pass through a float.
         parts = Node.of(tomllib.loads(text, parse_float=str), path).mapping("the file", ("rates", "aliases"))
@@ -29,7 +31,7 @@ def parse_own_rates(text: str, path: Path) -> tuple[OwnRates, dict[str, str]]:
         if any(steps["input"][0][0] for steps in periods.values()):
             raise OutlayError(f"{quoted(model)} has only long-context rates", "add an entry without `above`", path)
     aliases = parts["aliases"].mapping("aliases") if "aliases" in parts else {}
-    return rates, {bare_name(name): _model(node, f"the alias {quoted(name)}") for name, node in aliases.items()}
+    return text, rates, {bare_name(name): _model(node, f"the alias {quoted(name)}") for name, node in aliases.items()}
 
 
 def _add(rates: dict[tuple[str, str], dict[str, RateSteps]], node: Node) -> None:

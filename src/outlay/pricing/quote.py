@@ -69,4 +69,4 @@ def prices(model: str | None = None, *, on: str | date | None = None, provider: 
         for tier, tariff in tariffs.items()
         for above, bracket in zip((0, *tariff.thresholds), tariff.brackets, strict=True)
     )
-    return Quote(next((each.model for each in tariffs.values()), None), at, rates, book.version, str(own_rates_path()))
+    return Quote(next((each.model for each in tariffs.values()), None), at, rates, book.version, own_rates_path())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import ssl
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ import certifi
 from outlay.core.errors import OutlayError
 from outlay.files.home import data_folder
 from outlay.files.text import read_text, write_whole
-from outlay.pricing.catalogue import BUNDLED, FORMAT, UPDATED_NAME, Catalogue, ListedModel, Period, load_catalogue
+from outlay.pricing.catalogue import BUNDLED, FORMAT, Catalogue, ListedModel, Period, fetched_path, load_catalogue
 from outlay.pricing.rates import TIERS, RateSteps, to_picodollars
 
 FEED_URL = "https://genai-prices.pydantic.dev/v1/prices"
@@ -59,14 +60,14 @@ def update_prices(source: str = FEED_URL) -> PriceUpdate:
         cause = f"this is not a price feed that Outlay knows ({error})"
         raise OutlayError(cause, "the book is unchanged; upgrade Outlay or name another feed", source) from None
     try:
-        before = load_catalogue(data_folder()).models()
+        before = load_catalogue().models()
     except OutlayError:  # an update is the remedy for a damaged one
-        before = Catalogue(BUNDLED.read_bytes()).models()
-    after, path = Catalogue(content).models(), data_folder() / UPDATED_NAME
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        before = Catalogue.read(BUNDLED).models()
+    after, path = Catalogue(content).models(), fetched_path()
+    os.makedirs(data_folder(), mode=0o700, exist_ok=True)
     write_whole(path, content)
     return PriceUpdate(
-        str(path),
+        path,
         added=tuple(name for name in after if name not in before),
         changed=tuple(name for name in after if name in before and after[name]["tiers"] != before[name]["tiers"]),
         removed=tuple(name for name in before if name not in after),
