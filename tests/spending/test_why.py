@@ -84,6 +84,27 @@ def test_each_token_is_charged_to_its_cause_for_as_long_as_it_is_carried(worked)
     assert (idle.kind, idle.cost, idle.dearest.idle_seconds) == ("idle", Decimal("0.056235"), 3_610)
 
 
+@pytest.mark.parametrize("rates", ["", '[[rates]]\nmodel = "local"\ninput = 0\noutput = 0'])
+def test_requests_with_no_price_are_split_by_their_tokens(worked, write, rates):
+    worked.write_text(worked.read_text().replace(SONNET, "local"))
+    write(data_folder() / "prices.toml", rates)
+    report = outlay.why()
+
+    assert report.causes == ()
+    assert report.unpriced == (
+        ("start", 10_000, 40_000),
+        ("tool:Read", 5_000, 15_000),
+        ("tool:Bash", 1_000, 2_000),
+        ("replies", 350, 750),
+        ("output", 400, 400),
+        ("prompts", 50, 50),
+    )
+    largest = report.steps[0]
+    assert (largest.tool, largest.tokens, largest.requests, largest.cost) == ("Read", 5_000, 3, None)
+    assert report.to_json()["unpriced"][1] == {"cause": "tool:Read", "tokens": 5_000, "carried": 15_000}
+    assert "Tool: Read" in outlay.format_report(report)
+
+
 def test_part_of_a_session_is_charged_to_what_entered_before_it(worked):
     report = outlay.why(since=MONDAY + timedelta(seconds=25), until=MONDAY + timedelta(seconds=35))
 
@@ -310,9 +331,12 @@ def test_causes_add_up_to_the_total_of_usage_on_any_log(write):
             report = outlay.why(top=None, **filters)
             assert report.cost == outlay.usage(**filters).totals.cost
             assert sum(each.cost for each in report.causes) == report.cost.known
+            assert all(each.carried > 0 for each in report.unpriced)
             assert all(each.cost > 0 for each in report.causes)
             assert all(sum(each.cost for each in causes) == cost.known for _, cost, causes in report.sessions)
             assert outlay.format_report(report)
+        unpriced = [request.tokens.total for request in outlay.requests() if not request.cost.known]
+        assert sum(each.carried for each in outlay.why().unpriced) == sum(unpriced)
         parts = outlay.usage(timelines=True).breakdown.parts
         assert all(sum(part.causes.values()) == part.totals.cost_picodollars for part in parts)
         on_main = sum((Counter(part.causes) for part in parts if part.keys.branch == "main"), Counter())

@@ -41,9 +41,9 @@ class Threads:
 
     def __init__(self, ledger: Ledger, selection: Selection) -> None:
         self._ledger = ledger
-        start_ms, self._end_ms = selection.span_ms
+        self.start_ms, self._end_ms = selection.span_ms
         where, values = context_condition(ledger, selection, "id")
-        active = f"SELECT strand FROM sums WHERE quarter BETWEEN {start_ms // QUARTER_HOUR_MS} AND ?"
+        active = f"SELECT strand FROM sums WHERE quarter BETWEEN {self.start_ms // QUARTER_HOUR_MS} AND ?"
         if selection.sessions:
             active += " AND strand = id"
         query = f"SELECT id, session FROM strands WHERE {where} AND id IN ({active})"

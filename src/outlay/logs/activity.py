@@ -5,11 +5,11 @@ Each agent gives these through `read(log: Log, found: Activity) -> None`, in the
 
 import os
 import sqlite3
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -150,7 +150,7 @@ class Log(NamedTuple):
                 yield stream.read().splitlines()[start > read :]
 
 
-_decoder_of = cache(lambda kind: RecordDecoder(kind, ()))
+_decoder_of: Callable[[type], RecordDecoder[Any]] = cache(lambda kind: RecordDecoder(kind, ()))
 _IGNORED = Findings()
 """What cannot be read is left to the scan to report."""
 

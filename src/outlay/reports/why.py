@@ -1,7 +1,8 @@
 """Where spend went: by cause, session and step, and what could be saved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
+from typing import NamedTuple
 
 from outlay.core.words import count
 from outlay.reports.document import Bullets, Document, Heading, Part, Span, Table
@@ -9,7 +10,7 @@ from outlay.reports.figures import bar, compact, cost, duration, from_home, mone
 from outlay.reports.selection import caveat_parts, headline, no_match, shortened
 from outlay.reports.terminal import columns_of
 from outlay.spending import causes
-from outlay.spending.why_report import Cause, ContextGrowth, Saving, Step, Why
+from outlay.spending.why_report import ContextGrowth, Saving, Step, Why
 
 CAUSE_LABELS = {
     causes.START: "Starting context",
@@ -31,6 +32,13 @@ _MOST_CAUSES, _MOST_SUBAGENTS, _MOST_STEPS_OF_MANY = 12, 8, 5
 _WIDTH, _BAR, _GROWTH_WIDTH = 80, 12, 72
 
 
+class _Row(NamedTuple):
+    cause: str
+    tokens: int
+    amount: Decimal
+    floor: bool = False
+
+
 def document(report: Why) -> Document:
     if not report.session_count:
         return [Span(no_match(report)), *caveat_parts(report.caveats)]
@@ -40,7 +48,13 @@ def document(report: Why) -> Document:
         facts = about.short_id, str(about.day), about.project, about.title
         parts.append(Span(shortened(" · ".join(filter(None, facts)), _WIDTH)))
     if report.causes:
-        parts.append(_causes(report))
+        rows = [_Row(each.cause, each.tokens, each.cost, each.floor) for each in report.causes]
+        parts.append(_causes(rows, "Cost", money, cost(report.cost), _MOST_CAUSES))
+    if report.unpriced:
+        rows = [_Row(each.cause, each.tokens, Decimal(each.carried)) for each in report.unpriced]
+        carried, most = sum(each.carried for each in report.unpriced), _MOST_CAUSES // (2 if report.causes else 1)
+        table = _causes(rows, "Carried", lambda tokens: compact(int(tokens)), compact(carried), most)
+        parts += [Heading("Requests with no price: each token, times the requests that carried it"), table]
     parts += caveat_parts(report.caveats)
     if report.context:
         parts += [Heading("Context"), *_growth(report.context)]
@@ -49,7 +63,8 @@ def document(report: Why) -> Document:
     if report.session_count > 1:
         parts += [Heading(f"Dearest of {count(report.session_count, 'session')}"), _sessions(report)]
     if report.steps:
-        parts += [Heading("Dearest steps, with every request that carried them"), _steps(report)]
+        rank = "Largest" if report.steps[0].cost is None else "Dearest"
+        parts += [Heading(f"{rank} steps, with every request that carried them"), _steps(report)]
     if report.savings:
         parts += [Heading("Worth acting on"), Bullets([_saving(each, report) for each in report.savings])]
     more = "`outlay why SESSION` opens one. " if report.session_count > 1 else ""
@@ -64,24 +79,26 @@ def label(cause: str) -> str:
     return CAUSE_LABELS.get(cause) or f"Tool: {cause.removeprefix(causes.TOOL)}"
 
 
-def _causes(report: Why) -> Table:
-    """An MCP server's tools share a row, and so do the cheapest tools if there are many."""
-    named = [(label(each.cause), [each]) for each in report.causes if not causes.server_of(each.cause)]
-    named += [(f"MCP server: {each.cause}", [each]) for each in report.servers]
-    named.sort(key=lambda item: -item[1][0].cost)
-    rest = [item for item in named[_MOST_CAUSES:] if item[0] not in CAUSE_LABELS.values()]
-    if len(rest) > 1:
-        named = [item for item in named if item not in rest]
-        named.append((f"{len(rest):,} other tools", [each for _, (each,) in rest]))
-    largest = max(sum(each.share for each in group) for _, group in named)
+def _causes(rows: Sequence[_Row], column: str, show: Callable[[Decimal], str], total: str, most: int) -> Table:
+    """An MCP server's tools share a row, and so do the tools that are not among the `most` largest causes."""
 
-    def row(name: str, group: Sequence[Cause]) -> list[str | Span]:
-        amount, share = sum((each.cost for each in group), Decimal(0)), sum(each.share for each in group)
-        figures = compact(sum(each.tokens for each in group)), "≥" * group[0].floor + money(amount), percent(share)
-        return [name, *figures, Span(bar(max(share, 0) / largest, _BAR), "dim")]
+    def amount_of(group: Sequence[_Row]) -> Decimal:
+        return sum((row.amount for row in group), Decimal(0))
 
-    footer = ["Total", "", cost(report.cost), "", ""]
-    return Table(["Cause", "Tokens", "Cost", "Share", ""], [row(*item) for item in named], "lrrr", footer)
+    groups: dict[str, list[_Row]] = {}
+    for row in rows:
+        server = causes.server_of(row.cause)
+        groups.setdefault(f"MCP server: {server}" if server else label(row.cause), []).append(row)
+    groups = dict(sorted(groups.items(), key=lambda item: -amount_of(item[1])))
+    if len(rest := [name for name in list(groups)[most:] if name not in CAUSE_LABELS.values()]) > 1:
+        groups[f"{len(rest):,} other tools"] = [row for name in rest for row in groups.pop(name)]
+    whole, largest = amount_of(rows), max(map(amount_of, groups.values()))
+    lines: list[list[str | Span]] = []
+    for name, group in groups.items():
+        amount, tokens = amount_of(group), compact(sum(row.tokens for row in group))
+        length = Span(bar(float(amount / largest), _BAR), "dim")
+        lines.append([name, tokens, "≥" * group[0].floor + show(amount), percent(float(amount / whole)), length])
+    return Table(["Cause", "Tokens", column, "Share", ""], lines, "lrrr", ["Total", "", total, "", ""])
 
 
 def _growth(context: ContextGrowth) -> Iterator[Span]:
@@ -121,7 +138,7 @@ def _steps(report: Why) -> Table:
     several = report.session_count > 1
     rows = [
         [
-            money(step.cost),
+            _cost_of(step),
             compact(step.tokens),
             f"{step.requests:,}",
             *[step.session.short_id] * several,
@@ -130,6 +147,10 @@ def _steps(report: Why) -> Table:
         for step in report.steps[: _MOST_STEPS_OF_MANY if several else None]
     ]
     return _fitted(["Cost", "Tokens", "Requests", *["Session"] * several, "Step"], rows, "rrr")
+
+
+def _cost_of(step: Step) -> str:
+    return "unknown" if step.cost is None else money(step.cost)
 
 
 def _named(step: Step, width: int) -> str:
@@ -150,19 +171,15 @@ def _saving(saving: Saving, report: Why) -> str:
             "Trim memory files, and turn off MCP servers that go unused."
         )
     where = f" in {step.session.short_id}" if report.session_count > 1 else ""
-    lead = f"The dearest, {money(step.cost)}{where}," if saving.times > 1 else f"It{where and f' was{where}, and'}"
+    lead = f"The dearest, {_cost_of(step)}{where}," if saving.times > 1 else f"The one{where}" if where else "It"
+    tokens = f"{compact(step.tokens)} tokens"
     if saving.kind in _MISSES:
         reason, advice = _MISSES[saving.kind]
-        idle = (
-            f" after {duration(round(step.idle_seconds / 60) * 60).removesuffix(' 0 s')}"
-            if saving.kind == causes.IDLE
-            else ""
-        )
+        if saving.kind == causes.IDLE:
+            tokens += f" after {duration(round(step.idle_seconds / 60) * 60).removesuffix(' 0 s')}"
         misses = count(saving.times, "cache miss", "cache misses")
-        return f"{amount} on {misses} {reason}. {lead} paid again for {compact(step.tokens)} tokens{idle}. {advice}"
-    carried = (
-        f"{lead} came from {_named(step, 60)}: {compact(step.tokens)} tokens, in {count(step.requests, 'request')}."
-    )
+        return f"{amount} on {misses} {reason}. {lead} paid again for {tokens}. {advice}"
+    carried = f"{lead} came from {_named(step, 60)}: {tokens}, in {count(step.requests, 'request')}."
     if saving.kind == causes.LARGE:
         results = f"{count(saving.times, 'result')} of {compact(causes.LARGE_RESULT_TOKENS)} tokens or more"
         return f"{amount} on {results}. {carried} Ask for a range or a filter, or leave the reading to a subagent."

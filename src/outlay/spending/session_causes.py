@@ -1,5 +1,6 @@
 """Joins the ledger's requests to the steps in their logs, and splits each session's cost by cause."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
@@ -11,14 +12,14 @@ from outlay.ledger.totals import Pricer, rates_of
 from outlay.logs.activity import Activity, Log, read_activities
 from outlay.logs.findings import REQUEST, SEARCH, RequestContext
 from outlay.pricing.book import PriceBook
-from outlay.spending.causes import SEARCHES, UNATTRIBUTED, PricedRequest, Split, split_conversation
+from outlay.spending.causes import SEARCHES, UNATTRIBUTED, Conversation, Evidence, PricedRequest, Split
 from outlay.spending.sessions import files_of, without_secrets
 
 PartOf = Callable[[RequestContext, int], Hashable]
 """Names a request's part, from its context and instant. It is asked once for each quarter hour."""
 
 
-class Conversation(NamedTuple):
+class ConversationSummary(NamedTuple):
     """The selected requests of a session's own conversation, or of a subagent's."""
 
     subagent: bool
@@ -31,10 +32,18 @@ class Conversation(NamedTuple):
 
 
 class SessionSplit(Split):
+    title = ""
+
+
+class Detail:
+    """What `why` shows beside the sessions' causes."""
+
     def __init__(self) -> None:
-        super().__init__()
-        self.title = ""
-        self.conversations: list[Conversation] = []
+        self.evidence = Evidence()
+        self.unpriced, self.unpriced_evidence = Split(), Evidence()
+        """The requests that have no price, with tokens in place of costs."""
+        self.conversations: list[ConversationSummary] = []
+        """Only where the selection is of one session."""
 
 
 def split_sessions(
@@ -43,23 +52,38 @@ def split_sessions(
     book: PriceBook,
     progress: Progress | None = None,
     part_of: PartOf | None = None,
+    detail: Detail | None = None,
 ) -> dict[str, SessionSplit]:
     """The causes and title of every session in a selection. Each log is read once, on several cores if need be."""
     threads, pricer = Threads(ledger, selection), Pricer(book)
-    splits: dict[str, SessionSplit] = {}
+    splits = {thread.session: SessionSplit() for thread in threads.context_ids}
     for thread, activity in _with_activity(threads, progress):
-        split = splits.get(thread.session) or splits.setdefault(thread.session, SessionSplit())
-        if activity and thread.has_title:
+        split, conversations = splits[thread.session], defaultdict[str, list[PricedRequest]](list)
+        for request, message, cause in _priced_requests(threads, thread, pricer, part_of):
+            if activity and not cause:
+                named = activity.conversation_of
+                conversations[named.get(message) or named.get(request.at_ms, "")].append(request)
+            elif request.selected:
+                cause, tokens = cause or UNATTRIBUTED, request.prompt + request.output
+                split.add(cause, request.cost, tokens)
+                split.parts[request.part][cause] += request.cost
+                if detail and not request.cost:
+                    detail.unpriced.add(cause, tokens, tokens)
+        if activity is None:
+            continue
+        if thread.has_title:
             split.title = split.title or without_secrets(activity.title_of(thread.session))
-        for name, requests in _conversations(threads, thread, activity, pricer, selection, split, part_of).items():
-            assert activity
-            steps, marks = activity.steps.get(name, ()), activity.compactions.get(name, ())
-            compactions = split_conversation(thread.session, requests, steps, marks, split)
-            context = [(each.at_ms, each.prompt) for each in requests if each.selected]
-            cost = sum([each.prompt_cost + each.output_cost + each.search_cost for each in requests])
-            if context:
-                purpose = without_secrets(activity.subagents.get(name, "")) if thread.subagent else ""
-                split.conversations.append(Conversation(thread.subagent, purpose, context, compactions, cost))
+        for name, requests in conversations.items():
+            logged = activity.steps.get(name, ()), activity.compactions.get(name, ())
+            conversation = Conversation(thread.session, split, detail.evidence if detail else None)
+            conversation.follow(requests, *logged)
+            if detail and any(each.selected and not each.cost for each in requests):
+                in_tokens = [each.in_tokens() for each in requests]
+                Conversation(thread.session, detail.unpriced, detail.unpriced_evidence).follow(in_tokens, *logged)
+            if detail and len(splits) == 1 and (context := [(r.at_ms, r.prompt) for r in requests if r.selected]):
+                purpose, cost = without_secrets(activity.subagents.get(name, "")), sum(each.cost for each in requests)
+                summary = ConversationSummary(thread.subagent, purpose, context, conversation.compactions, cost)
+                detail.conversations.append(summary)
     return splits
 
 
@@ -82,43 +106,29 @@ def _with_activity(threads: Threads, progress: Progress | None) -> Iterator[tupl
         yield thread, Activity() if thread in unknown_to_log else None
 
 
-def _conversations(
-    threads: Threads,
-    thread: Thread,
-    activity: Activity | None,
-    pricer: Pricer,
-    selection: Selection,
-    split: Split,
-    part_of: PartOf | None,
-) -> dict[str, list[PricedRequest]]:
-    """A thread's requests by conversation. The cost of rows that are in none goes straight to `split`."""
-    conversations: dict[str, list[PricedRequest]] = {}
-    start_ms, last_line, named = selection.span_ms[0], "", activity.conversation_of if activity else {}
-    priced_for, tariff, part = None, None, None
+def _priced_requests(
+    threads: Threads, thread: Thread, pricer: Pricer, part_of: PartOf | None
+) -> Iterator[tuple[PricedRequest, str, str]]:
+    """Each of a thread's requests with its `message` and, if it is no turn of a conversation, its cause."""
+    last_line, priced_for, tariff, part = "", None, None, None
     for at_ms, message, line_id, context_id, *counts in threads.requests(thread):
-        context = threads.contexts[context_id]
-        if priced_for != (priced_for := (context_id, at_ms // QUARTER_HOUR_MS)):
-            tariff = pricer.tariff(context.model, context.provider, context.tier, context.region, priced_for[1])
+        context, quarter = threads.contexts[context_id], at_ms // QUARTER_HOUR_MS
+        if priced_for != (context_id, quarter):
+            priced_for = context_id, quarter
+            tariff = pricer.tariff(context.model, context.provider, context.tier, context.region, quarter)
             part = part_of(context, at_ms) if part_of else None
         fresh, read, short_write, long_write, output, searches = counts
-        prompt, selected = fresh + read + short_write + long_write, at_ms >= start_ms and context_id in threads.selected
+        written, selected = short_write + long_write, at_ms >= threads.start_ms and context_id in threads.selected
+        prompt = fresh + read + written
+        request = PricedRequest(at_ms, context.model, prompt, read, written, long_write > 0, output, selected, part)
         rates = rates_of(tariff, context.kind, prompt) if tariff and selected else None
-        price = (rates and rates.picodollars(*counts)) or 0
+        if rates and (price := rates.picodollars(*counts)):
+            request.output_cost, request.search_cost = output * (rates.output or 0), searches * (rates.search or 0)
+            request.prompt_cost = price - request.output_cost - request.search_cost
+            request.read_rate = rates.input or 0 if rates.cache_read is None else rates.cache_read
         # One response can bill several steps, such as an advisor's. Only one of them is the conversation's own.
-        if activity is None or context.kind != REQUEST or (line_id and line_id == last_line):
-            cause = SEARCHES if context.kind == SEARCH else UNATTRIBUTED
-            split.costs[cause] += price
-            split.parts[part][cause] += price
-            split.tokens[cause] += prompt + output if price else 0
-            continue
-        last_line, amounts = line_id, [0, 0, 0, 0]
-        if rates and price:
-            output_cost, search_cost = output * (rates.output or 0), searches * (rates.search or 0)
-            read_rate = rates.input or 0 if rates.cache_read is None else rates.cache_read
-            amounts = [price - output_cost - search_cost, output_cost, search_cost, read_rate]
-        request = PricedRequest._make(
-            (at_ms, context.model, prompt, read, short_write + long_write, long_write, output, selected, *amounts, part)
-        )
-        name = named.get(message) or named.get(at_ms, "") if named else ""
-        conversations.setdefault(name, []).append(request)
-    return conversations
+        if context.kind != REQUEST or (line_id and line_id == last_line):
+            yield request, message, SEARCHES if context.kind == SEARCH else UNATTRIBUTED
+        else:
+            last_line = line_id
+            yield request, message, ""

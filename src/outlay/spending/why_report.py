@@ -25,14 +25,23 @@ class Cause(NamedTuple):
         return {"cause": self.cause, "cost": plain(self.cost), "tokens": self.tokens, "floor": self.floor}
 
 
+class UnpricedCause(NamedTuple):
+    """A cause of the requests that have no price."""
+
+    cause: str
+    tokens: int
+    """What it put into their prompts, counted once."""
+    carried: int
+    """The same, counted for every request that carried it. These add up to the requests' tokens."""
+
+
 class SessionCauses(NamedTuple):
     session: Session
     cost: Cost
     causes: tuple[Cause, ...]
 
     def to_json(self) -> dict[str, Any]:
-        causes = [cause.to_json() for cause in self.causes]
-        return {"session": self.session.id, **self.session.to_json(), "cost": self.cost.to_json(), "causes": causes}
+        return {"session": self.session.id, **self.session.to_json()} | _fields(self)
 
 
 class Step(NamedTuple):
@@ -47,21 +56,16 @@ class Step(NamedTuple):
     tokens: int
     requests: int
     """How many carried it."""
-    cost: Decimal
+    cost: Decimal | None
+    """None where no step has a price. They are then ranked by `tokens` times `requests`."""
     idle_seconds: float = 0
     """For a cache miss, the time since the request before."""
-
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"session": self.session.id, "at": format_instant(self.at), "cost": plain(self.cost)}
 
 
 class Subagent(NamedTuple):
     name: str
     requests: int
     cost: Decimal
-
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"cost": plain(self.cost)}
 
 
 class ContextGrowth(NamedTuple):
@@ -84,9 +88,6 @@ class Saving(NamedTuple):
     median_tokens: int | None = None
     """For `start`, what a conversation began with."""
 
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"cost": plain(self.cost), "dearest": self.dearest and self.dearest.to_json()}
-
 
 class Why(NamedTuple):
     cost: Cost
@@ -95,6 +96,7 @@ class Why(NamedTuple):
     causes: tuple[Cause, ...]
     servers: tuple[Cause, ...]
     """Each MCP server's tools, added up. They are in `causes` one by one."""
+    unpriced: tuple[UnpricedCause, ...]
     cache_misses: Mapping[str, Decimal]
     """The cost of misses of 1,024 tokens or more, by likely reason."""
     sessions: tuple[SessionCauses, ...]
@@ -114,32 +116,31 @@ class Why(NamedTuple):
     caveats: tuple[str, ...]
 
     def to_json(self) -> dict[str, Any]:
-        def each(name: str) -> dict[str, Any]:
-            return {name: [record.to_json() for record in getattr(self, name)]}
-
-        return {
-            "cost": self.cost.to_json(),
-            "requests": self.requests,
-            **each("causes"),
-            "servers": [
-                {"server": each.cause, "cost": plain(each.cost), "tokens": each.tokens} for each in self.servers
-            ],
-            "cache_misses": {reason: plain(cost) for reason, cost in self.cache_misses.items()},
-            **each("sessions"),
-            "session_count": self.session_count,
-            **each("steps"),
-            "context": self.context and self.context.to_json(),
-            **each("subagents"),
-            **each("savings"),
-            "since": self.since and self.since.isoformat(),
-            "until": self.until and self.until.isoformat(),
-            "timezone": self.timezone,
-            "filters": {key: list(names) for key, names in self.filters.items()},
-            "prices": self.prices,
-            "caveats": list(self.caveats),
-        }
+        servers = [{"server": each.cause, "cost": plain(each.cost), "tokens": each.tokens} for each in self.servers]
+        period = {"since": self.since and self.since.isoformat(), "until": self.until and self.until.isoformat()}
+        return _fields(self) | {"servers": servers} | period
 
     def to_rows(self) -> Iterator[list[object]]:
         yield ["cause", "tokens", "known_list_cost_usd"]
         for cause in self.causes:
             yield [cause.cause, cause.tokens, plain(cause.cost)]
+
+
+def _fields(record: NamedTuple) -> dict[str, Any]:
+    return {name: _json(value) for name, value in record._asdict().items()}
+
+
+def _json(value: Any) -> Any:
+    if isinstance(value, Session):
+        return value.id
+    if isinstance(value, Decimal):
+        return plain(value)
+    if isinstance(value, datetime):
+        return format_instant(value)
+    if hasattr(value, "to_json"):
+        return value.to_json()
+    if hasattr(value, "_asdict"):
+        return _fields(value)
+    if isinstance(value, Mapping):
+        return {key: _json(each) for key, each in value.items()}
+    return [_json(each) for each in value] if isinstance(value, tuple) else value
