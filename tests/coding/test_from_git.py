@@ -84,6 +84,54 @@ def test_the_real_change_is_accepted_and_nothing_else_is(shop):
     assert (git(shop, "status", "--porcelain", "--ignored"), git(shop, "for-each-ref")) == before
 
 
+@pytest.mark.parametrize(
+    ("solution", "counts"),
+    [
+        ("echo 'a = 1' > counts.py; echo 'from counts import a' > shop.py", True),
+        ("mkdir lib; echo 'a = 1' > lib/counts.py; echo 'from lib.counts import a' > shop.py", True),
+        ("""echo 1 > a.json; echo 'a = int(open("a.json").read())' > shop.py""", True),
+        ("echo true > check", False),
+    ],
+)
+def test_a_solution_may_add_files_that_the_real_change_did_not(shop, solution, counts):
+    commit(shop, "Add a script", {"check": UNITTEST.format(tests='"$@"')})
+    commit(shop, "Count a", {"shop.py": "a = 1\n", "tests/test_a.py": checks("shop.a")})
+
+    assert bool(accepted(mine(shop, test="sh check {tests}"), solution)) == counts
+
+
+def test_what_a_set_up_makes_need_not_be_ignored(shop):
+    real = add(shop, "one", "os.path.exists('built/it')")
+
+    [task] = mine(shop, setup="mkdir built; touch built/it").tasks
+
+    assert (task.commit, task.must_pass) == (real, ())
+
+
+def test_a_project_in_a_subfolder_is_tested_there(shop, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
+    commit(shop, "Begin a till", {"back end/pyproject.toml": "", "back end/src/till.py": "a = 0\n"})
+    test = checks("till.a and os.path.exists('pyproject.toml')", module="till")
+    commit(shop, "Count a", {"back end/src/till.py": "a = 1\n", "back end/tests/test_a.py": test})
+
+    report = mine(shop, test=None, setup="")
+
+    assert accepted(report, real_change(shop)) == {report.tasks[0].id}
+    assert accepted(report, "echo > 'back end/pytest.py'") == set()
+
+
+def test_the_prompt_names_the_new_tests_and_is_thin_if_short_for_its_change(shop):
+    message = "Count a and b, as the basket has always expected of them"
+    test = checks("shop.a", "shop.b").replace("test_0", "test_a_is_never_zero")
+    commit(shop, message, {"shop.py": "a = b = 1\n", "tests/test_a.py": test})
+    commit(shop, message, {"shop.py": "a = b = c = 1\n" * 200, "tests/test_c.py": checks("shop.c")})
+
+    large, small = mine(shop).tasks
+
+    assert small.prompt == f"{message}\n\nThe new tests are named:\n- test_a_is_never_zero"
+    assert (small.thin_prompt, large.thin_prompt) == (False, True)
+
+
 def test_a_flaky_test_decides_nothing(shop, home):
     def second_time(name):
         return (
@@ -324,6 +372,24 @@ def test_an_interrupted_search_goes_on_where_it_stopped(shop, home):
             },
             "pnpm install",
             "vitest run",
+        ),
+        (
+            {
+                "pyproject.toml": "[build-system]\n[tool.poetry]\npackage-mode = false\n"
+                "dependencies = {python = '3', a = '1'}\ndev-dependencies.b = '1'"
+            },
+            "--quiet pytest a b",
+            "PYTHONPATH",
+        ),
+        (
+            {
+                "web/package.json": '{"devDependencies": {"mocha": "1"}}',
+                "web/yarn.lock": "",
+                "web/a.test.js": "",
+                "web/b.test.js": "",
+            },
+            "cd ./web && YARN_NODE_LINKER=node-modules yarn install",
+            "cd ./web && node_modules/.bin/mocha",
         ),
         ({"go.mod": "", "a_test.go": "", "b_test.go": ""}, "go mod download", "go test -v"),
         ({"Cargo.toml": "", "tests/a.rs": "", "tests/b.rs": ""}, "cargo fetch", "cargo test"),

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from outlay.core.errors import OutlayError
+from outlay.files.git import other_worktrees, top_of
 from outlay.files.text import StrPath, write_whole
-from outlay.files.worktrees import other_worktrees, top_of
 
 STORE = ".outlay"
 FORMAT = 1

@@ -4,7 +4,6 @@ import glob
 import hashlib
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,11 +12,11 @@ from stat import S_ISREG
 
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.words import count, some
-from outlay.files.worktrees import other_worktrees, top_of
+from outlay.files.git import list_checkout, top_of
+from outlay.files.redirection import redirected_among
 from outlay.files.yaml import load_yaml
 from outlay.journal.index import STORE, Index, relative
 from outlay.journal.records import JOURNAL, PLAN
-from outlay.runner.coding.git import outside_any_repository
 from outlay.runner.env_files import ENV_FILE, is_template, nearby_env_files
 from outlay.runner.suite import Suite
 
@@ -29,7 +28,6 @@ _LITTER = (".pyc", ".pyo", ".swp", "~", ".log")
 _MARKS_OF_GENERATED_FOLDERS = ({"pyvenv.cfg"}, {"conda-meta"}, {"CACHEDIR.TAG"}, {PLAN, JOURNAL})
 _MARK_OF_A_GENERATED_FOLDER = re.compile(r"(.+/)(?:pyvenv\.cfg|CACHEDIR\.TAG|conda-meta/history|journal\.jsonl)")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".php", ".jar")
-_SUBMODULE, _SYMBOLIC_LINK = "160000", "120000"
 
 Stamp = tuple[int, int, int] | None
 """A file's size and its two times of change. An edit that is undone still changes it. None if there is no file."""
@@ -60,13 +58,9 @@ class AgentFiles:
 
     def redirections(self) -> Iterator[str]:
         """The files that this process's own output goes to."""
-        for descriptor in (1, 2):
-            try:
-                ours = os.fstat(descriptor)
-                names = [name for name, digest in self.found.items() if not digest] if S_ISREG(ours.st_mode) else []
-                yield from (name for name in names if os.path.samestat(os.stat(self.folder / name), ours))
-            except OSError:
-                continue
+        root = f"{self.folder}/"
+        untracked = (root + name for name, digest in self.found.items() if not digest)
+        return (path.removeprefix(root) for path in redirected_among(untracked))
 
 
 def find_agent_files(suite: Suite) -> AgentFiles:
@@ -203,14 +197,6 @@ def _walk(top: str) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in names if name not in _NEVER and not name.endswith(_LITTER))
 
 
-def _git(top: Path, *arguments: str, stdin: bytes = b"") -> str:
-    """Run git with the user's settings, which say what is ignored. It writes nothing."""
-    command, environment = ["git", "--no-optional-locks", *arguments], outside_any_repository(os.environ)
-    return os.fsdecode(
-        subprocess.run(command, cwd=top, env=environment, input=stdin, capture_output=True, check=True).stdout
-    )
-
-
 def _add_default(files: AgentFiles, top: Path | None, suite: Suite) -> str:
     """Add the files of a suite that lists none, and say which those are."""
     if top:
@@ -220,7 +206,7 @@ def _add_default(files: AgentFiles, top: Path | None, suite: Suite) -> str:
             if _add_repository(files, top, root, suite):
                 files.repository = root
                 return f"{place}, less what git ignores"
-        except (FileNotFoundError, subprocess.CalledProcessError):  # no git, or it distrusts the folder's owner
+        except OSError:  # there is no git, it distrusts the folder's owner, or a partial clone lacks a .gitignore
             _add_walked(files, [root], suite)
             return f"{place}, with what git ignores, since git could not list them"
     _add_walked(files, [suite.folder], suite)
@@ -230,7 +216,7 @@ def _add_default(files: AgentFiles, top: Path | None, suite: Suite) -> str:
 def _add_repository(files: AgentFiles, top: Path, root: Path, suite: Suite) -> bool:
     """Add what git lists. False if git ignores the suite's folder, which says nothing of which files matter."""
     here = "" if top == suite.folder else f"{_name(suite.folder, top)}/"
-    listed, tracked, ignored = _list_repository(top, [] if root == top else [f":(literal){here}"])
+    listed, tracked, ignored = list_checkout(top) if root == top else list_checkout(top, f":(literal){here}")
     if here + suite.path.name in ignored and not any(name.startswith(here) for name in listed):
         return False
     if any(name.endswith("/") and here.startswith(name) for name in ignored):
@@ -271,55 +257,3 @@ def _generated_folders(top: Path, names: Iterable[str], here: str) -> tuple[str,
     if home := os.environ.get("OUTLAY_HOME"):
         folders.add(f"{relative(Path(home), top)}/")
     return tuple(each for each in folders if not here.startswith(each))
-
-
-def _list_repository(top: Path, only: list[str]) -> tuple[dict[str, str], set[str], list[str]]:
-    """Each file with its digest or "", those that are tracked, and what is ignored, in nested repositories too."""
-    listed: dict[str, str] = {}
-    nested, unsure = [], []
-    for line in _git(top, "ls-files", "-z", "--stage", "-v", "--", *only).split("\0")[:-1]:
-        head, _, name = line.partition("\t")
-        flag, mode, digest, _ = head.split(" ")
-        if mode == _SUBMODULE:
-            nested.append(f"{name}/")
-        else:
-            listed[name] = "" if mode == _SYMBOLIC_LINK else digest
-            if flag != "H":  # as with assume-unchanged, `status` would not report an edit
-                unsure.append(name)
-    tracked, ignored = set(listed), []
-    options = (
-        "--porcelain",
-        "-z",
-        "--untracked-files=all",
-        "--ignored=matching",
-        "--no-renames",
-        "--ignore-submodules",
-    )
-    for line in _git(top, "status", *options, "--", *only).split("\0")[:-1]:
-        state, name = line[:2], line[3:]
-        if state == "!!":
-            ignored.append(name)
-        elif state == "??" and name.endswith("/"):
-            nested.append(name)
-        elif state == "??":
-            listed[name] = ""
-        elif state[1] != " " and listed.get(name):
-            unsure.append(name)
-    for name in unsure:
-        if not (top / name).is_file():
-            listed.pop(name, None)
-    # Git hashes the edited files itself, since it may change their line ends first.
-    if edited := [name for name in unsure if name in listed]:
-        quoted_names = (
-            '"' + name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"\n' for name in edited
-        )
-        digests = _git(top, "hash-object", "--stdin-paths", stdin=os.fsencode("".join(quoted_names))).split()
-        listed.update(zip(edited, digests, strict=True))
-    worktrees = other_worktrees(top) if nested else ()  # each is another version, and no part of this one
-    for folder in nested:
-        if (top / folder / ".git").exists() and (top / folder).resolve() not in worktrees:
-            their_files, their_tracked, their_ignored = _list_repository(top / folder, [])
-            listed.update((folder + name, digest) for name, digest in their_files.items())
-            tracked.update(folder + name for name in their_tracked)
-            ignored += (folder + name for name in their_ignored)
-    return listed, tracked, ignored

@@ -1,27 +1,23 @@
 """One attempt of a coding agent: copy, run, diff, check."""
 
 import os
-import tempfile
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from outlay.core.errors import OutlayError
-from outlay.core.process import Command, Finished, ending
+from outlay.core.process import ending
 from outlay.core.stop_reasons import StopReason
 from outlay.core.words import some
-from outlay.graders.check import CheckResult, run_check
 from outlay.runner.agent import AgentResult, Configuration, Job, JobContext
-from outlay.runner.coding.copies import add_hidden, carry_over, make_copy
+from outlay.runner.coding.copies import carry_over
 from outlay.runner.coding.gateways import Invocation, check_gateway
-from outlay.runner.coding.passed_tests import judge_by_tests
 from outlay.runner.coding.programs import PROGRAMS, LaunchOptions, why_unmetered
 from outlay.runner.coding.settings import Settings, locate, prompt_of
-from outlay.runner.coding.setups import environment_in, in_thread, set_up, too_long
+from outlay.runner.coding.task_copies import COPY, TaskCopies, in_thread, scratch_folder
 from outlay.runner.command import with_check
 from outlay.runner.processes import find_program
 
@@ -70,12 +66,9 @@ def _no_program(name: str, agent: str) -> OutlayError:
 
 
 async def run(job: Job, setting: JobContext) -> AgentResult:
-    scratch = tempfile.TemporaryDirectory(prefix="outlay-", ignore_cleanup_errors=True)
-    try:
-        attempt = _Attempt(job, setting, Path(scratch.name).resolve())
+    async with scratch_folder() as scratch:
+        attempt = _Attempt(job, setting, scratch)
         return await (attempt.check_untouched() if isinstance(job, CheckOnlyJob) else attempt.run())
-    finally:
-        await in_thread(scratch.cleanup)
 
 
 class _Attempt:
@@ -84,16 +77,19 @@ class _Attempt:
     def __init__(self, job: Job, setting: JobContext, scratch: Path) -> None:
         self.job, self.setting, self.scratch = job, setting, scratch
         self.settings = msgspec.convert(setting.configuration.coding, Settings)
-        self.task = self.settings.workspace.tasks[job.case.id]
+        self.workspace, case = self.settings.workspace, job.case.id
+        self.task, seconds = self.workspace.tasks[case], job.other_timeout_seconds
+        self.copies = TaskCopies(
+            self.workspace, self.task, case, setting.folder, setting.processes, setting.environment, seconds
+        )
         self.agent_folder = scratch / "agent"
-        self.copy = self.agent_folder / "outlay-copy"
-        """Its name is the project that `outlay usage` shows, if the program logs to the user's folder."""
+        self.copy = self.agent_folder / COPY
 
     async def run(self) -> AgentResult:
         for name in ("home", "tmp"):
             (self.agent_folder / name).mkdir(parents=True)
         command, environment = self._prepare_launch()
-        await self._set_up(self.copy, self.settings.workspace.withheld)
+        await self.copies.make(self.copy, self.workspace.withheld)
         began, prompt = time.time(), prompt_of(self.job.case).encode()
         try:
             done = await self.setting.processes.run(command, self.copy, environment, self.job.timeout_seconds, prompt)
@@ -101,23 +97,25 @@ class _Attempt:
             raise _no_program(command[0], self.settings.agent) from None
         result = AgentResult(files={"stdout.txt": done.stdout, "stderr.txt": done.stderr})
         if done.status is None:
-            result = replace(result, stop_reason=StopReason.TIMEOUT, error=too_long(self.job.timeout_seconds))
+            error = f"stopped after {self.job.timeout_seconds:g} s"
+            result = replace(result, stop_reason=StopReason.TIMEOUT, error=error)
         elif done.status:
-            result = replace(
-                result, stop_reason=StopReason.CRASH, error=ending(done.status, done.stderr or done.stdout)
-            )
+            error = ending(done.status, done.stderr or done.stdout)
+            result = replace(result, stop_reason=StopReason.CRASH, error=error)
         if not self.setting.address.admitted:
             from outlay.runner.coding.spend import logged_calls
 
-            agent, whole = self.settings.agent, done.status == 0
-            readings = await in_thread(lambda: logged_calls(agent, environment, self.copy, began, whole))
+            readings = await in_thread(
+                logged_calls, self.settings.agent, environment, self.copy, began, done.status == 0
+            )
             result = replace(result, readings=readings)
         return await self._judge(result, done.stdout.strip())
 
     async def check_untouched(self) -> AgentResult:
         """The check's verdict on a copy that no agent has changed. Raises if the check cannot start."""
-        await self._set_up(self.copy)
-        checked = await self._check(self.copy)
+        assert self.job.case.check
+        await self.copies.make(self.copy)
+        checked = await self.copies.check(self.copy, self.job.case.check)
         if not checked.started:
             remedy = "correct it, or if the agent is to write that program, begin the check with `test -x PROGRAM &&`"
             raise OutlayError(checked.error, remedy)
@@ -143,37 +141,23 @@ class _Attempt:
             program = [part.replace(mark, str(path)) for part in program]
         if os.path.dirname(program[0]):
             program[0] = os.path.join(setting.folder, os.path.expanduser(program[0]))
-        return [*program, *launch.arguments, *settings.args], self._environment(self.copy, variables)
-
-    async def _set_up(self, copy: Path, withheld: Collection[str] = ()) -> None:
-        workspace = self.settings.workspace
-        await in_thread(lambda: make_copy(workspace, self.task, self.setting.folder, copy, withheld))
-        await set_up(
-            workspace.setup_of(self.task),
-            self.task.setup_depends_on,
-            copy,
-            self.setting.processes,
-            self.setting.environment,
-            self.job.other_timeout_seconds,
-            self.job.case.id,
-        )
+        return [*program, *launch.arguments, *settings.args], self.copies.environment_in(self.copy) | variables
 
     async def _judge(self, result: AgentResult, message: str) -> AgentResult:
         """The result with the agent's patch and, if the agent ended well, its output and the check's verdict."""
-        workspace = self.settings.workspace
         try:
             # Made only now, at a path that the agent was never told. It is as long as the agent's, to share a set-up.
-            clean = self.scratch / os.urandom(8).hex()[: len(self.agent_folder.name)] / self.copy.name
+            clean = self.scratch / os.urandom(8).hex()[: len(self.agent_folder.name)] / COPY
             clean.parent.mkdir()
-            await self._set_up(clean)
-            changes = await in_thread(lambda: carry_over(workspace, self.task, self.copy, clean))
+            await self.copies.make(clean)
+            changes = await in_thread(carry_over, self.workspace, self.task, self.copy, clean)
             result = replace(result, files={**result.files, "diff.patch": changes.patch})
             if result.stop_reason:
                 return result
             result = replace(result, output={"message": message, "changed": sorted(changes.carried + changes.left_out)})
             if not self.job.case.check:
                 return result
-            checked = await self._check(clean)
+            checked = await self.copies.check(clean, self.job.case.check)
         except (OutlayError, OSError) as error:  # the agent has run, so this must not pass for a failure to start
             if result.stop_reason:
                 return result
@@ -182,16 +166,3 @@ class _Attempt:
             details = filter(None, (checked.score.detail, f"checked without the changes to {some(changes.left_out)}"))
             checked = replace(checked, score=replace(checked.score, detail="; ".join(details)))
         return with_check(result, checked)
-
-    async def _check(self, copy: Path) -> CheckResult:
-        assert self.job.case.check
-        await in_thread(lambda: add_hidden(self.settings.workspace, self.task, self.setting.folder, copy))
-        must_pass = self.task.must_pass and (copy / self.task.must_pass).read_text("utf-8-sig", "replace")
-        checked = await run_check(self.job.case.check, partial(self._run_in, copy), self.job.other_timeout_seconds)
-        return judge_by_tests(checked, must_pass) if must_pass else checked
-
-    async def _run_in(self, copy: Path, command: Command, seconds: float) -> Finished:
-        return await self.setting.processes.run(command, copy, self._environment(copy, {}), seconds)
-
-    def _environment(self, copy: Path, variables: Mapping[str, str]) -> dict[str, str]:
-        return environment_in(copy, {**self.setting.environment, **variables}, self.job.case.id)

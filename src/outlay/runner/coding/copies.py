@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from outlay.core.errors import OutlayError
-from outlay.runner.coding.git import Git, glob_pathspecs, join_paths, repository_at, shallow_copy, tree_of
+from outlay.runner.coding.git import Git, Repository, glob_pathspecs, join_paths, shallow_copy, tree_of
 from outlay.runner.coding.goal_files import is_within
 from outlay.runner.coding.settings import Task, Workspace, locate
 
@@ -34,7 +34,7 @@ def make_copy(workspace: Workspace, task: Task, suite_folder: Path, copy: Path, 
         _check_out(Git(copy), _commit_folder(source, task.start, copy))
     elif not workspace.is_repository:
         with _scratch() as store:
-            _copy_commit(Path(store), _commit_folder(source, task.start, Path(store)), copy, withheld, {})
+            _copy_commit(Git(Path(store)), _commit_folder(source, task.start, Path(store)), copy, withheld, {})
     else:
         rewritten: dict[str, str] = {}
         # The deepest first, since a commit that is rewritten changes the link to it in the repository above.
@@ -42,7 +42,7 @@ def make_copy(workspace: Workspace, task: Task, suite_folder: Path, copy: Path, 
             if not is_within(place, withheld):
                 inside, links = _below(place, withheld), _below(place, rewritten)
                 links = {path: rewritten[full] for path, full in links.items()}
-                made = _copy_commit(repository_at(source, place), commit, copy / place, inside, links)
+                made = _copy_commit(Repository(source).of_submodule(place), commit, copy / place, inside, links)
                 if made != commit:
                     rewritten[place] = made
 
@@ -52,7 +52,7 @@ def store_commits(workspace: Workspace, suite_folder: Path, store: Path) -> None
     source, commits = locate(suite_folder, workspace.source), defaultdict(set)
     for task in workspace.tasks.values():
         for place, commit in {"": task.start, **task.submodules}.items():
-            commits[repository_at(source, place)].add(commit)
+            commits[Repository(source).of_submodule(place)].add(commit)
     for repository, wanted in commits.items():
         shallow_copy(repository, sorted(wanted), store)
 
@@ -86,8 +86,9 @@ def carry_over(workspace: Workspace, task: Task, worked: Path, clean: Path) -> C
     if task.edit:
         theirs("reset", "--quiet", before, "--", ".", *glob_pathspecs(task.edit, "exclude,"))
     if task.protect:
+        from_top = [name.removeprefix("/") for name in task.protect]
         at_any_depth = [f"**/{name}" for name in task.protect if "/" not in name and name != "."]
-        theirs("reset", "--quiet", before, "--", *glob_pathspecs((*task.protect, *at_any_depth)))
+        theirs("reset", "--quiet", before, "--", *glob_pathspecs(from_top + at_any_depth))
     carried = changed()
     git("read-tree", "--reset", "-u", theirs.line("write-tree"))
     git.link_submodules(submodules)  # the check may run git
@@ -105,7 +106,9 @@ def add_hidden(workspace: Workspace, task: Task, suite_folder: Path, clean: Path
             git("checkout-index", "--all", "--force")
 
 
-def _copy_commit(source: Path, commit: str, copy: Path, withheld: Collection[str], links: Mapping[str, str]) -> str:
+def _copy_commit(
+    source: Repository, commit: str, copy: Path, withheld: Collection[str], links: Mapping[str, str]
+) -> str:
     """Check out a commit less `withheld`, with these new commits for its submodules. Returns the commit made."""
     if withheld or links:
         # The whole commit goes to another repository first, so that the copy never holds the objects left out.
@@ -115,7 +118,7 @@ def _copy_commit(source: Path, commit: str, copy: Path, withheld: Collection[str
             git.unstage([path for path in git.paths("ls-files") if is_within(path, withheld)])
             git.link_submodules({path: links[path] for path in git.submodules() if path in links})
             commit = git.line("commit-tree", "-m", "Start", git.line("write-tree"))
-            return _copy_commit(Path(store), commit, copy, (), {})
+            return _copy_commit(git, commit, copy, (), {})
     _check_out(shallow_copy(source, [commit], copy), commit)
     return commit
 

@@ -1,21 +1,18 @@
-"""Runs git without the user's settings, and outside any repository that the caller is in."""
+"""The git commands on a user's repository, which only read it, and on the copies that Outlay makes of it."""
 
 import os
-import subprocess
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from outlay.core.errors import OutlayError
+from outlay.files.git import SUBMODULE, run_git, split_paths
 
-_REPOSITORY_VARIABLES = {
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_WORK_TREE",
+_WITHOUT_USERS_SETTINGS = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_CONFIG_PARAMETERS": "",
 }
 _SETTINGS = {
     "core.hooksPath": os.devnull,
@@ -27,41 +24,20 @@ _SETTINGS = {
     "user.name": "Outlay",
     "user.email": "outlay@localhost",
 }
-_SUBMODULE_MODE = "160000"
 
 
-def outside_any_repository(environment: Mapping[str, str]) -> dict[str, str]:
-    """The environment without the variables that a git hook inherits, which point git at the user's own checkout."""
-    return {name: value for name, value in environment.items() if name not in _REPOSITORY_VARIABLES}
-
-
-@dataclass(frozen=True, slots=True)
-class Git:
-    """The git command for one repository."""
+@dataclass(frozen=True)
+class Repository:
+    """A repository that is only read. Git keeps the user's settings, whose `safe.directory` may be needed."""
 
     folder: Path
-    """The repository's top folder."""
-    files: Path | None = None
-    """Another folder to take as the working tree, with an index of its own. Its `.git`, if any, is never read."""
 
-    def __call__(
-        self, *arguments: str, stdin: bytes = b"", statuses: Collection[int] = (0,), as_user: bool = False
-    ) -> bytes:
-        """What a command prints. `as_user` keeps the user's settings, whose `safe.directory` may be needed."""
-        environment = outside_any_repository(os.environ)
-        if not as_user:
-            environment = {name: value for name, value in environment.items() if not name.startswith("GIT_")}
-            environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        if self.files:
-            store = self.folder / ".git"
-            index = store / f"index-of-{self.files.name}"
-            environment |= {"GIT_DIR": str(store), "GIT_WORK_TREE": str(self.files), "GIT_INDEX_FILE": str(index)}
-        command = ["git", *(part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}"))]
-        folder = self.files or self.folder
-        if not folder.is_dir():
-            raise OutlayError("there is no such folder", "correct the suite's `workspace`", folder)
+    def __call__(self, *arguments: str, stdin: bytes = b"", statuses: Collection[int] = (0,)) -> bytes:
+        """What a command prints. Raises if its exit status is none of `statuses`."""
+        folder, variables = self._place()
+        settings = (part for name, value in _SETTINGS.items() for part in ("-c", f"{name}={value}"))
         try:
-            done = subprocess.run([*command, *arguments], cwd=folder, env=environment, input=stdin, capture_output=True)
+            done = run_git("-C", str(folder), *settings, *arguments, stdin=stdin, variables=variables)
         except FileNotFoundError:
             raise OutlayError("git is not installed", "install it, since coding agents need it") from None
         if done.returncode not in statuses:
@@ -69,21 +45,68 @@ class Git:
             raise OutlayError(f"git {arguments[0]} failed in {folder}: {reason}")
         return done.stdout
 
-    def line(self, *arguments: str, as_user: bool = False) -> str:
-        return os.fsdecode(self(*arguments, as_user=as_user)).strip()
+    def _place(self) -> tuple[Path, dict[str, str]]:
+        """The folder in which git runs, and its variables."""
+        return self.folder, {}
+
+    def line(self, *arguments: str, statuses: Collection[int] = (0,)) -> str:
+        return os.fsdecode(self(*arguments, statuses=statuses)).strip()
 
     def paths(self, command: str, *arguments: str, stdin: bytes = b"", statuses: Collection[int] = (0,)) -> list[str]:
         """The paths that a command lists."""
         return split_paths(self(command, "-z", *arguments, stdin=stdin, statuses=statuses))
 
+    def files(self, commit: str) -> list[str]:
+        return self.paths("ls-tree", "-r", "--name-only", commit)
+
+    def read(self, commit: str, path: str) -> str:
+        """A file's text. Empty if the commit has no such file."""
+        return self("cat-file", "blob", f"{commit}:{path}", statuses=(0, 128)).decode("utf-8-sig", "replace")
+
+    def find_commit(self, revision: str) -> str:
+        """A commit's hash. Empty if the repository has no such commit."""
+        return self.line("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}", statuses=(0, 128))
+
+    def is_partial(self) -> bool:
+        """Whether it was cloned with `--filter`, and so lacks the files that were never checked out."""
+        return bool(self.line("config", "--get-regexp", r"^remote\..*\.promisor$", "true", statuses=(0, 1)))
+
+    def of_submodule(self, path: str) -> "Repository":
+        """The repository with the commits of the submodule at `path`: its checkout, or else this one."""
+        return Repository(self.folder / path) if (self.folder / path / ".git").exists() else self
+
+    def submodules_at(self, commit: str, place: str = "") -> dict[str, str]:
+        """The commit of each submodule, at any depth, by path. One that the user has not checked out is left out."""
+        found: dict[str, str] = {}
+        for name, linked in _links(self.of_submodule(place).paths("ls-tree", "-r", commit), hash_column=2).items():
+            path = f"{place}/{name}" if place else name
+            if self.of_submodule(path).find_commit(linked):
+                found |= {path: linked, **self.submodules_at(linked, path)}
+        return found
+
+
+@dataclass(frozen=True)
+class Git(Repository):
+    """A repository of Outlay's own, on which the user's settings have no effect."""
+
+    worktree: Path | None = None
+    """Another folder to take as the working tree, with an index of its own. Its `.git`, if any, is never read."""
+
+    def _place(self) -> tuple[Path, dict[str, str]]:
+        if not self.worktree:
+            return self.folder, _WITHOUT_USERS_SETTINGS
+        store = self.folder / ".git"
+        index = store / f"index-of-{self.worktree.name}"
+        paths = {"GIT_DIR": str(store), "GIT_WORK_TREE": str(self.worktree), "GIT_INDEX_FILE": str(index)}
+        return self.worktree, _WITHOUT_USERS_SETTINGS | paths
+
     def submodules(self) -> dict[str, str]:
         """The commit of each nested repository that the index holds as a link, by path."""
-        links = (entry.partition("\t") for entry in self.paths("ls-files", "--stage") if is_submodule(entry))
-        return {path: about.split()[1] for about, _, path in links}
+        return _links(self.paths("ls-files", "--stage"), hash_column=1)
 
     def link_submodules(self, commits: Mapping[str, str]) -> None:
         """Put these links in the index, in place of any files under their paths."""
-        self.stage_entries(f"{_SUBMODULE_MODE} {commit}\t{path}" for path, commit in commits.items())
+        self.stage_entries(f"{SUBMODULE} {commit}\t{path}" for path, commit in commits.items())
 
     def unstage(self, paths: Collection[str]) -> None:
         """Take these files out of the index."""
@@ -117,13 +140,10 @@ class Git:
             self("update-index", "-z", "--index-info", stdin=listing)
 
 
-def is_submodule(entry: str) -> bool:
-    """Whether a line of `git ls-tree` or `git ls-files --stage` is a link to a nested repository."""
-    return entry.startswith(_SUBMODULE_MODE)
-
-
-def split_paths(listing: bytes) -> list[str]:
-    return os.fsdecode(listing).split("\0")[:-1]
+def _links(entries: Iterable[str], hash_column: int) -> dict[str, str]:
+    """The commit of each nested repository among the lines of `git ls-tree` or `git ls-files --stage`, by path."""
+    links = (entry.partition("\t") for entry in entries if entry.startswith(SUBMODULE))
+    return {path: about.split()[hash_column] for about, _, path in links}
 
 
 def join_paths(paths: Iterable[str]) -> bytes:
@@ -144,10 +164,10 @@ def new_repository(folder: Path, like: str = "") -> Git:
     return git
 
 
-def shallow_copy(source: Path, commits: Sequence[str], folder: Path) -> Git:
+def shallow_copy(source: Repository, commits: Sequence[str], folder: Path) -> Git:
     """A repository that holds these commits, with none of their history, no branch and nothing checked out."""
     git = new_repository(folder, like=commits[0])
-    objects = source / Git(source).line("rev-parse", "--git-path", "objects", as_user=True)
+    objects = source.folder / source.line("rev-parse", "--git-path", "objects")
     wanted = "".join(f"{commit}\n" for commit in commits).encode()
     with (folder / ".git/shallow").open("ab") as shallow:
         shallow.write(wanted)
@@ -160,11 +180,6 @@ def shallow_copy(source: Path, commits: Sequence[str], folder: Path) -> Git:
     finally:
         borrowed.unlink()
     return git
-
-
-def repository_at(top: Path, path: str) -> Path:
-    """The repository with the commits of the submodule at `path`: its checkout, or else the one at `top`."""
-    return top / path if (top / path / ".git").exists() else top
 
 
 def tree_of(files: Path, scratch: Path) -> tuple[Git, str]:

@@ -9,7 +9,7 @@ from outlay.files.text import StrPath
 from outlay.graders.registry import GRADERS
 from outlay.journal.index import STORE
 from outlay.journal.records import JOURNAL, PLAN
-from outlay.runner.coding.git import Git, split_paths
+from outlay.runner.coding.git import Repository
 
 _DATA_FILES = [f":(icase)*.{suffix}*" for suffix in ("yaml", "yml", "json", "ndjson", "csv", "tsv")]
 """The kinds of file that can hold cases. The last star takes in `.jsonl`, and backups such as `suite.yaml.orig`."""
@@ -31,10 +31,11 @@ class GoalFiles:
         self._paths = {place.relative_to(top).as_posix() for place in places if top in place.parents}
         self._ids = {spelling for case in cases for spelling in (case.id, json.dumps(case.id)[1:-1])}
 
-    def find(self, git: Git, tree: str, files: Collection[str], prefix: str = "") -> set[str]:
-        """The paths to leave out of a commit or tree that has these files. `prefix` is its place, as in `vendor/`."""
-        names = {prefix + name for name in files}
-        found = {path for name in names for path in _with_parents(name) if path in self._paths}
+    def find(self, git: Repository, tree: str, place: str = "") -> set[str]:
+        """The paths to leave out of a commit or tree. `place` is its path, if it is a submodule's."""
+        prefix = f"{place}/" if place else ""
+        names = {prefix + name for name in git.paths("ls-tree", "-r", "-t", "--name-only", tree)}
+        found = self._paths & names
         if not (matching := _files_with_any(git, tree, ["goal_state"])):
             return found
         with_modes = _files_with_any(git, tree, [_NAMES_A_MODE], "--extended-regexp")
@@ -66,8 +67,8 @@ def _grader_files(suite_folder: Path, cases: Sequence[Case]) -> Iterator[Path]:
         yield suite_folder / (module if module.endswith(".py") else module.replace(".", "/") + ".py")
 
 
-def _files_with_any(git: Git, tree: str, words: Iterable[str], syntax: str = "--fixed-strings") -> set[str]:
-    options = ("--files-with-matches", "-z", syntax, "--word-regexp", "--no-color", "--no-recurse-submodules")
+def _files_with_any(git: Repository, tree: str, words: Iterable[str], syntax: str = "--fixed-strings") -> set[str]:
+    options = ("--files-with-matches", syntax, "--word-regexp", "--no-color", "--no-recurse-submodules")
     listing = "".join(f"{word}\n" for word in words).encode(errors="replace")
-    found = git("grep", *options, "-f", "-", tree, "--", *_DATA_FILES, stdin=listing, statuses=(0, 1), as_user=True)
-    return {path.removeprefix(f"{tree}:") for path in split_paths(found)}
+    found = git.paths("grep", *options, "-f", "-", tree, "--", *_DATA_FILES, stdin=listing, statuses=(0, 1))
+    return {path.removeprefix(f"{tree}:") for path in found}

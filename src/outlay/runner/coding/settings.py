@@ -13,7 +13,7 @@ from outlay.core.errors import OutlayError, quoted
 from outlay.core.plan import Case
 from outlay.core.words import choose_from
 from outlay.files.node import Node
-from outlay.runner.coding.git import Git, is_submodule, repository_at, split_paths, tree_of
+from outlay.runner.coding.git import Repository, tree_of
 from outlay.runner.coding.goal_files import GoalFiles
 from outlay.runner.coding.programs import PROGRAMS
 
@@ -59,9 +59,6 @@ class Workspace(Struct, frozen=True, omit_defaults=True):
     """By case."""
     withheld: tuple[str, ...] = ()
     """The files and folders that hold goal states, which the agent's copy leaves out."""
-
-    def setup_of(self, task: Task) -> str | tuple[str, ...]:
-        return self.setup if task.setup is None else task.setup
 
 
 class Settings(Struct, frozen=True):
@@ -118,75 +115,48 @@ def _workspace(node: Node, folder: Path, cases: Sequence[Case], cases_path: Path
         _check_repository(source, files)
     elif folder.resolve().is_relative_to(files):
         raise source.error("the workspace's folder holds the suite and its rounds", "move the code to a subfolder")
-    hidden: dict[str, str] = {"": ""}  # each folder's tree
-    for each in filter(None, (keys.get("hidden") for keys in (given, *map(_task_fields, cases)))):
-        if _folder(each, folder) == files:
-            raise each.error("the hidden folder is the agent's own copy", "name a folder that holds only the checks")
-        if each.string("hidden") not in hidden:
-            hidden[each.string("hidden")] = _pin_folder(each, _folder(each, folder)).hash
-    goal_files = GoalFiles(files, folder, cases, [node.file, cases_path, *(locate(folder, n) for n in hidden if n)])
-    pinned: dict[str, _Start] = {}
+    trees = _pin_hidden([given, *map(_task_fields, cases)], folder, files)
+    goal_files = GoalFiles(files, folder, cases, [node.file, cases_path, *(locate(folder, name) for name in trees)])
+    starts: dict[str, _Start] = {}
     tasks = {}
     for case in cases:
         if not prompt_of(case).strip():
             raise OutlayError(f"the prompt of {quoted(case.id)} is empty", "write the task in `input`", node.file)
-        fields = _task_fields(case)
-        own = given | fields
-        revision = own["commit"].string("commit") if "commit" in own else "HEAD"
+        own = _task_fields(case)
+        both = given | own
+        if case.check and "edit" not in both and "protect" not in both:
+            remedy = "list what it may change as `edit: [src]`, or what it may not as `protect: [tests]`"
+            raise node.error(f"the agent could rewrite the check of {quoted(case.id)}", remedy)
+        revision = _text(both, "commit", "HEAD")
         if not is_repository and revision != "HEAD":
             raise node.error("a plain folder has no commits", "use `repository`, or remove `commit`")
-        if revision not in pinned:
-            pinned[revision] = (
-                _pin_commit(own.get("commit", source), files, revision, goal_files)
+        if revision not in starts:
+            starts[revision] = (
+                _pin_commit(both.get("commit", source), Repository(files), revision, goal_files)
                 if is_repository
                 else _pin_folder(source, files, goal_files)
             )
-        if case.check and "edit" not in own and "protect" not in own:
-            remedy = "list what it may change as `edit: [src]`, or what it may not as `protect: [tests]`"
-            raise node.error(f"the agent could rewrite the check of {quoted(case.id)}", remedy)
-        protect = _paths(given, "protect") + _paths(fields, "protect")
-        already_passes = "already_passes" in own and own["already_passes"].boolean("already_passes")
-        start = pinned[revision]
         tasks[case.id] = Task(
-            start.hash,
-            _paths(own, "edit"),
-            protect,
-            already_passes,
-            start.submodules,
-            _setup(fields["setup"]) if "setup" in fields else None,
-            _paths(fields if "setup" in fields else own, "setup_depends_on"),
-            _hidden(fields),
-            hidden[_hidden(fields)],
-            _must_pass(own, folder),
+            start=starts[revision].hash,
+            edit=_paths(both, "edit"),
+            protect=_paths(given, "protect") + _paths(own, "protect"),
+            already_passes="already_passes" in own and own["already_passes"].boolean("already_passes"),
+            submodules=starts[revision].submodules,
+            setup=_setup(own) if "setup" in own else None,
+            setup_depends_on=_paths(own if "setup" in own else both, "setup_depends_on"),
+            hidden=_text(own, "hidden"),
+            hidden_tree=trees.get(_text(own, "hidden"), ""),
+            must_pass=_must_pass(both, folder),
         )
     return Workspace(
-        source.string("the workspace"),
-        is_repository,
-        _setup(given.get("setup", Node(""))),
-        _hidden(given),
-        hidden[_hidden(given)],
-        tasks,
-        tuple(sorted({path for start in pinned.values() for path in start.withheld})),
+        source=source.string("the workspace"),
+        is_repository=is_repository,
+        setup=_setup(given),
+        hidden=_text(given, "hidden"),
+        hidden_tree=trees.get(_text(given, "hidden"), ""),
+        tasks=tasks,
+        withheld=tuple(sorted({path for start in starts.values() for path in start.withheld})),
     )
-
-
-def _setup(node: Node) -> str | tuple[str, ...]:
-    return node.strings("setup") if isinstance(node.value, list) else node.string("setup")
-
-
-def _hidden(given: dict[str, Node]) -> str:
-    return given["hidden"].string("hidden") if "hidden" in given else ""
-
-
-def _must_pass(given: dict[str, Node], folder: Path) -> str:
-    if "must_pass" not in given:
-        return ""
-    name = given["must_pass"].string("must_pass")
-    [path] = _paths(given, "must_pass")
-    file = locate(folder, _hidden(given)) / path
-    if not (_hidden(given) and file.is_file() and file.read_bytes().strip()):
-        raise given["must_pass"].error(f"`hidden` has no list of tests {quoted(name)}", "write one name a line there")
-    return path
 
 
 def _task_fields(case: Case) -> dict[str, Node]:
@@ -195,9 +165,12 @@ def _task_fields(case: Case) -> dict[str, Node]:
 
 
 def _given(node: Node, what: str, known: Sequence[str], *required: str) -> dict[str, Node]:
-    """The entries that have a value."""
-    entries = {key: part for key, part in node.mapping(what, known).items() if part.value is not None}
-    return replace(node, value=entries).mapping(what, known, required)
+    """The entries that have a value, as each of those `required` must."""
+    return replace(node, value=node.given(what, known)).mapping(what, required=required)
+
+
+def _text(given: dict[str, Node], key: str, default: str = "") -> str:
+    return given[key].string(key) if key in given else default
 
 
 def _choice(node: Node, what: str, known: list[str]) -> str:
@@ -209,23 +182,37 @@ def _choice(node: Node, what: str, known: list[str]) -> str:
 
 def _list(given: dict[str, Node], key: str) -> tuple[str, ...]:
     """A list of text, which may be written as its one item."""
-    if key not in given:
-        return ()
-    node = given[key]
-    items = node.strings(key) if isinstance(node.value, list) else (node.string(key),)
+    items = tuple(each.string(key) for each in given[key].one_or_more()) if key in given else ()
     if not all(map(str.strip, items)):
-        raise node.error(f"`{key}` has an empty item", "remove it")
+        raise given[key].error(f"`{key}` has an empty item", "remove it")
     return items
 
 
 def _paths(given: dict[str, Node], key: str) -> tuple[str, ...]:
     paths = [PurePosixPath(path.replace("\\", "/")) for path in _list(given, key)]
     for path in paths:
-        if path.is_absolute() or ".." in path.parts:
+        is_top_name = key == "protect" and len(path.parts) == 2  # as in `/docs`
+        if (path.is_absolute() and not is_top_name) or ".." in path.parts:
             raise given[key].error(f"{quoted(str(path))} is outside the workspace", "start from its top folder")
     if key == "edit" and key in given and not paths:
         raise given[key].error("`edit` is empty, so no change would count", "list what the agent may change")
     return tuple(map(str, paths))
+
+
+def _setup(given: dict[str, Node]) -> str | tuple[str, ...]:
+    is_list = "setup" in given and isinstance(given["setup"].value, list)
+    return given["setup"].strings("setup") if is_list else _text(given, "setup")
+
+
+def _must_pass(given: dict[str, Node], folder: Path) -> str:
+    if "must_pass" not in given:
+        return ""
+    name, hidden = _text(given, "must_pass"), _text(given, "hidden")
+    [path] = _paths(given, "must_pass")
+    file = locate(folder, hidden) / path
+    if not (hidden and file.is_file() and file.read_bytes().strip()):
+        raise given["must_pass"].error(f"`hidden` has no list of tests {quoted(name)}", "write one name a line there")
+    return path
 
 
 def _folder(node: Node, folder: Path) -> Path:
@@ -237,7 +224,7 @@ def _folder(node: Node, folder: Path) -> Path:
 
 def _check_repository(node: Node, path: Path) -> None:
     try:
-        below_top = Git(path).line("rev-parse", "--show-prefix", as_user=True)
+        below_top = Repository(path).line("rev-parse", "--show-prefix")
     except OutlayError as error:
         raise node.error(error.problems[0].cause, error.problems[0].remedy or "for plain files use `folder`") from None
     if below_top:
@@ -252,43 +239,33 @@ class _Start(NamedTuple):
     withheld: set[str]
 
 
-def _pin_commit(node: Node, repository: Path, revision: str, goal_files: GoalFiles) -> _Start:
-    if not (commit := _find_commit(repository, revision)):
+def _pin_commit(node: Node, git: Repository, revision: str, goal_files: GoalFiles) -> _Start:
+    if not (commit := git.find_commit(revision)):
         raise node.error(f"the repository has no commit {quoted(revision)}", "commit or fetch it first")
-    return _start_at(repository, commit, goal_files)
-
-
-def submodules_at(repository: Path, commit: str) -> dict[str, str]:
-    """The commit of each submodule that a copy of this commit would have, by path."""
-    return _start_at(repository, commit).submodules
-
-
-def _start_at(repository: Path, commit: str, goal_files: GoalFiles | None = None) -> _Start:
-    start, waiting = _Start(commit, {}, set()), [("", commit)]
-    while waiting:
-        place, commit = waiting.pop()
-        git, prefix = Git(repository_at(repository, place)), f"{place}/" if place else ""
-        entries = [entry.partition("\t") for entry in split_paths(git("ls-tree", "-rz", commit, as_user=True))]
-        if goal_files:
-            start.withheld.update(goal_files.find(git, commit, [path for _, _, path in entries], prefix))
-        for path, linked in ((prefix + path, about.split()[2]) for about, _, path in entries if is_submodule(about)):
-            if _find_commit(repository_at(repository, path), linked):  # or the user has not checked it out either
-                start.submodules[path] = linked
-                waiting.append((path, linked))
-    return start
-
-
-def _find_commit(repository: Path, revision: str) -> str:
-    """A commit's hash. Empty if the repository has no such commit."""
-    try:
-        return Git(repository).line("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}", as_user=True)
-    except OutlayError:
-        return ""
+    if git.is_partial() and b"\n?" in git("rev-list", "--objects", "--no-walk", "--missing=print", commit):
+        remedy = "check that commit out once in full, or clone without --filter"
+        raise node.error(f"this partial clone lacks some files of {quoted(revision)}", remedy)
+    submodules, withheld = git.submodules_at(commit), goal_files.find(git, commit)
+    for place, linked in submodules.items():
+        withheld |= goal_files.find(git.of_submodule(place), linked, place)
+    return _Start(commit, submodules, withheld)
 
 
 def _pin_folder(node: Node, files: Path, goal_files: GoalFiles | None = None) -> _Start:
     with tempfile.TemporaryDirectory(prefix="outlay-") as scratch:
         git, tree = tree_of(files, Path(scratch))
-        if not (paths := git.paths("ls-files")):
+        if not git.files(tree):
             raise node.error(f"the folder {quoted(node.plain())} is empty", "put its files there")
-        return _Start(tree, {}, goal_files.find(git, tree, paths) if goal_files else set())
+        return _Start(tree, {}, goal_files.find(git, tree) if goal_files else set())
+
+
+def _pin_hidden(settings: Sequence[dict[str, Node]], folder: Path, workspace: Path) -> dict[str, str]:
+    """The tree of each `hidden` folder that these settings name, by its name there."""
+    trees = {}
+    for node in (given["hidden"] for given in settings if "hidden" in given):
+        name, files = node.string("hidden"), _folder(node, folder)
+        if files == workspace:
+            raise node.error("the hidden folder is the agent's own copy", "name a folder that holds only the checks")
+        if name not in trees:
+            trees[name] = _pin_folder(node, files).hash
+    return trees

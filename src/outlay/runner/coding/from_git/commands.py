@@ -1,10 +1,10 @@
 """Proposes how to set a project up and run its tests, from the files that it had at a commit."""
 
 import json
+import posixpath
 import re
 import shlex
 import tomllib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
@@ -13,13 +13,20 @@ from typing import Any
 
 from outlay.core.errors import OutlayError
 from outlay.runner.coding.from_git import paths
-from outlay.runner.coding.from_git.history import Repository
+from outlay.runner.coding.git import Repository
 from outlay.runner.coding.passed_tests import naming_each_test
 
 WHOLE_COMMIT = (".",)
 _TEST_GROUPS = ("tests", "test", "testing", "dev")
 _REQUIREMENTS = r"(requirements|(tests?|dev)[-_]requirements|requirements[-_/](tests?|dev)|tests?/requirements)\.txt"
-_OWN_CODE_FIRST = 'export PYTHONPATH="{}${{PYTHONPATH:+:$PYTHONPATH}}"; '
+_NAMES_A_VENV = r"(?<![\w/])(\./)?\.venv\b|\buv sync"
+"""Without this, the user's own commands have no use for a virtual environment in the copy."""
+_MANIFESTS = {
+    "python": ("pyproject.toml", "setup.py", "requirements.txt"),
+    "node": ("package.json",),
+    "go": ("go.mod",),
+    "rust": ("Cargo.toml",),
+}
 _NODE_RUNNERS = {
     "vitest": "node_modules/.bin/vitest run --reporter=verbose --coverage.enabled=false",
     "jest": "node_modules/.bin/jest --verbose --ci --coverage=false --runTestsByPath",
@@ -30,7 +37,7 @@ _NODE_RUNNERS = {
 }
 _NODE_INSTALLERS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
-    "yarn.lock": "yarn install --frozen-lockfile",
+    "yarn.lock": "YARN_NODE_LINKER=node-modules yarn install --frozen-lockfile",  # Yarn 2+ would make no .bin
     "package-lock.json": "npm ci --no-audit --no-fund",
     "npm-shrinkwrap.json": "npm ci --no-audit --no-fund",
 }
@@ -42,13 +49,15 @@ class Commands:
     """A shell line. `{tests}` stands for the test files, `{packages}` for their folders, `{targets}` for Cargo's."""
     setup: str = ""
     setup_depends_on: tuple[str, ...] = ()
+    folder: str = ""
+    """The folder that `test` changes to, from which its test files are named. Empty for the top one."""
 
     def check(self, tests: Sequence[str]) -> str:
         """The test command for these files."""
-        files = [PurePosixPath(path) for path in tests]
+        files = [PurePosixPath(path).relative_to(self.folder) for path in tests]
         targets = sorted({file.parent.name if file.stem == "main" else file.stem for file in files})
         words = {
-            "tests": [f"./{path}" if path.startswith("-") else path for path in tests],
+            "tests": [f"./{path}" if path.startswith("-") else path for path in map(str, files)],
             "packages": sorted({f"./{file.parent}".removesuffix("/.") for file in files}),
             "targets": [f"--test={name}" for name in targets],
         }
@@ -62,12 +71,10 @@ class Commands:
 
 @dataclass(frozen=True, slots=True)
 class _Project:
-    """A repository's files at one commit, and the commands that the user gave."""
+    """The files of a project's folder at one commit."""
 
     files: set[str]
     read: Callable[[str], str]
-    test: str | None
-    setup: str | None
 
     def parse(self, name: str, parser: Callable[[str], Any]) -> dict[str, Any]:
         try:
@@ -77,46 +84,67 @@ class _Project:
         return content if isinstance(content, dict) else {}
 
 
-def main_language(tests: Sequence[str]) -> str:
-    return Counter(map(paths.language_of, tests)).most_common(1)[0][0]
-
-
-def propose(git: Repository, commit: str, language: str, test: str | None, setup: str | None) -> Commands:
-    """The commands for a commit's tests in one language. `test` and `setup` are the user's, and win."""
-    project = _Project(set(git.files(commit)), lambda path: git.read(commit, path), test, setup)
-    commands = _PROPOSERS.get(language, lambda project: Commands(""))(project)
+def propose(git: Repository, commit: str, tests: Sequence[str], test: str | None, setup: str | None) -> Commands:
+    """The commands for these test files, which are of one language. `test` and `setup` are the user's, and win."""
+    language, files = paths.language_of(tests[0]), set(git.files(commit))
+    folder = _project_folder(files, tests, _MANIFESTS.get(language, ()))
+    prefix = f"{folder}/" if folder else ""
+    inside = {path.removeprefix(prefix) for path in files if path.startswith(prefix)}
+    project = _Project(inside, lambda path: git.read(commit, prefix + path))
+    given = [command for command in (test, setup) if command is not None]
+    if language == "python" and given and not re.search(_NAMES_A_VENV, " ".join(given)):
+        commands = Commands(naming_each_test("python3 -m pytest {tests}"))
+    else:
+        commands = _PROPOSERS[language](project) if language in _PROPOSERS else Commands("")
+    if folder:
+        commands = _moved_to(folder, commands)
     if test is not None:
-        commands = replace(commands, test=naming_each_test(test))
+        commands = replace(commands, test=naming_each_test(test), folder="")
     if setup is not None:
-        commands = Commands(commands.test, setup)
+        commands = replace(commands, setup=setup, setup_depends_on=())
     if not commands.test:
         raise OutlayError("no test command is known for this project", "give one, as in --test 'make test T={tests}'")
-    if language == "python" and (setup is not None or not commands.setup):
-        has_src = any(fnmatch(path, "src/*.py") for path in project.files) and "src/__init__.py" not in project.files
-        commands = replace(commands, test=_OWN_CODE_FIRST.format("$PWD/src" if has_src else "$PWD") + commands.test)
+    if language == "python" and (setup is not None or " -e " not in commands.setup):  # the copy may not be installed
+        has_src = any(fnmatch(path, "src/*.py") for path in inside) and "src/__init__.py" not in inside
+        code = re.sub(r'[\\"$`]', r"\\\g<0>", str(PurePosixPath("/", folder, "src" if has_src else ""))).rstrip("/")
+        first = f'export PYTHONPATH="$PWD{code}${{PYTHONPATH:+:$PYTHONPATH}}"; '
+        commands = replace(commands, test=first + commands.test)
     return commands
 
 
-def _python(project: _Project) -> Commands:
-    """A virtual environment in the copy, unless the user's own commands have no use for one."""
-    given = " ".join(filter(None, (project.test, project.setup)))
-    in_venv = re.search(r"(?<![\w/])(\./)?\.venv\b|\buv sync", given) or (
-        project.test is None and project.setup is None
+def _project_folder(files: set[str], tests: Sequence[str], manifests: Sequence[str]) -> str:
+    """The outermost folder that holds all the tests and a manifest, since a workspace is set up from its top."""
+    for folder in reversed(PurePosixPath(posixpath.commonpath(tests), "*").parents):
+        if any(str(folder / name) in files and not paths.belongs_to_tests(str(folder / name)) for name in manifests):
+            return "/".join(folder.parts)
+    return ""
+
+
+def _moved_to(folder: str, commands: Commands) -> Commands:
+    """A project's commands, to be started from the repository's top folder."""
+    enter = f"cd {shlex.quote(f'./{folder}')} && "
+    depends_on = tuple(name if name == "." else f"{folder}/{name}" for name in commands.setup_depends_on)
+    return Commands(
+        commands.test and enter + commands.test, commands.setup and enter + commands.setup, depends_on, folder
     )
-    test = naming_each_test(f"{'.venv/bin/python' if in_venv else 'python3'} -m pytest {{tests}}")
-    if not in_venv:
-        return Commands(test)
+
+
+def _python(project: _Project) -> Commands:
+    test = naming_each_test(".venv/bin/python -m pytest {tests}")
     settings = project.parse("pyproject.toml", tomllib.loads)
-    wanted = ["pytest"]
-    if {"project", "build-system"} & settings.keys() or "setup.py" in project.files:
+    wanted, poetry = ["pytest"], settings.get("tool", {}).get("poetry", {})
+    if poetry.get("package-mode") is False:  # which cannot be installed
+        wanted += settings.get("project", {}).get("dependencies", [])
+        wanted += [name for name in poetry.get("dependencies", {}) if name != "python"]
+    elif {"project", "build-system"} & settings.keys() or "setup.py" in project.files:
         extras = settings.get("project", {}).get("optional-dependencies", {})
         older = project.read("setup.py") + project.read("setup.cfg")
         named = [name for name in _TEST_GROUPS if name in extras or re.search(rf"""\b{name}["']? *[:=]""", older)]
         wanted += ["-e", f".[{named[0]}]" if named else "."]
     groups = settings.get("dependency-groups", {})
     wanted += next((list(_group(groups, name)) for name in _TEST_GROUPS if name in groups), [])
-    poetry = settings.get("tool", {}).get("poetry", {}).get("group", {})
-    wanted += [each for name in _TEST_GROUPS for each in poetry.get(name, {}).get("dependencies", {})]
+    wanted += [each for name in _TEST_GROUPS for each in poetry.get("group", {}).get(name, {}).get("dependencies", {})]
+    wanted += poetry.get("dev-dependencies", {})
     requirements = sorted(path for path in project.files if re.fullmatch(_REQUIREMENTS, path))
     wanted += [f"--requirement={path}" for path in requirements]
     install = shlex.join([".venv/bin/python", "-m", "pip", "install", "--quiet", *dict.fromkeys(wanted)])
@@ -138,10 +166,8 @@ def _group(groups: dict[str, Any], name: str) -> Iterator[str]:
 
 def _node(project: _Project) -> Commands:
     package = project.parse("package.json", json.loads)
-    scripts, needs = (
-        package.get("scripts") or {},
-        {**package.get("dependencies", {}), **package.get("devDependencies", {})},
-    )
+    scripts = package.get("scripts") or {}
+    needs = package.get("dependencies", {}) | package.get("devDependencies", {})
     script = " ".join(scripts[name] for name in sorted(scripts) if name.startswith("test"))
     named = re.findall(rf"\b({'|'.join(_NODE_RUNNERS)}|node(?= [^&|;]*--test\b))\b(?![-=])", script)
     runner = next(iter([*named, *(name for name in _NODE_RUNNERS if name in needs)]), "node")

@@ -8,7 +8,7 @@ from pathlib import Path
 from outlay.core.errors import OutlayError
 from outlay.core.words import count
 from outlay.runner.coding.from_git import paths
-from outlay.runner.coding.git import Git, split_paths
+from outlay.runner.coding.git import Repository
 
 MAX_SOURCE_FILES, MAX_SOURCE_LINES, MAX_TEST_FILES = 15, 1000, 30
 """A change with more is a sweep, which no message describes well enough."""
@@ -22,32 +22,6 @@ _SYNC = (
     rf"{_LASTING_BRANCH}['\"`]?( branch)?( (into|to|of|with) |$| \(#))"
 )
 _REVERT = r"(?im)\A(revert|reapply)\b|^This reverts commit [0-9a-f]{7}|\AMerge .*/revert-\d+"
-
-
-@dataclass(frozen=True, slots=True)
-class Repository:
-    """The user's repository, which is only read."""
-
-    folder: Path
-
-    def __call__(self, *arguments: str, statuses: tuple[int, ...] = (0,)) -> bytes:
-        return Git(self.folder)(*arguments, statuses=statuses, as_user=True)
-
-    def text(self, *arguments: str, statuses: tuple[int, ...] = (0,)) -> str:
-        return self(*arguments, statuses=statuses).decode(errors="replace")
-
-    def files(self, commit: str) -> list[str]:
-        return split_paths(self("ls-tree", "-rz", "--name-only", commit))
-
-    def read(self, commit: str, path: str) -> str:
-        """A file's text. Empty if the commit has no such file."""
-        return self.text("cat-file", "blob", f"{commit}:{path}", statuses=(0, 128)).removeprefix("\ufeff")
-
-    def log(self, *revisions: str) -> list["Commit"]:
-        plain = ("--encoding=UTF-8", "--no-notes", "--no-show-signature", "--no-color")
-        listing = self.text("log", "-z", *plain, "--format=%H %P%n%B", *revisions, "--")
-        entries = (entry.partition("\n") for entry in listing.split("\0") if entry)
-        return [Commit(hashes.split()[0], hashes.split()[1:], message.strip()) for hashes, _, message in entries]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,21 +66,25 @@ class Candidate:
     def tests(self) -> list[str]:
         return list(filter(paths.is_test, self.hidden))
 
+    @property
+    def tests_to_run(self) -> list[str]:
+        return paths.in_main_language(self.tests)
+
 
 def open_repository(given: Path) -> Repository:
     """The repository that holds a folder. Raises unless it has its history, and some tests."""
     if not given.is_dir():
         raise OutlayError("there is no such folder", "name a git repository on this machine; clone it first", given)
     git = Repository(given)
-    found = git.text("rev-parse", "--is-shallow-repository", "--show-cdup", statuses=(0, 128)).split()
+    found = git.line("rev-parse", "--is-shallow-repository", "--show-cdup", statuses=(0, 128)).split()
     if not found:
         raise OutlayError("this is not a git repository that you can read", "name one, or leave out --from-git", given)
     if found[0] == "true":
         raise OutlayError("this is a shallow clone, without its history", "run `git fetch --unshallow` there", given)
-    if git.text("config", "--get-regexp", r"^remote\..*\.promisor$", "true", statuses=(0, 1)):
+    if git.is_partial():
         raise OutlayError("this is a partial clone, without its older files", "clone it without --filter", given)
     git = Repository(given.joinpath(*found[1:]).resolve())
-    if not git.text("rev-parse", "--quiet", "--verify", "HEAD", statuses=(0, 1)):
+    if not git.find_commit("HEAD"):
         raise OutlayError("the repository has no commits", "name one with a history", given)
     if not any(map(paths.is_test, git.files("HEAD"))):
         remedy = "a task is proven by files such as tests/test_a.py, a.test.js, a_test.go or tests/a.rs"
@@ -116,7 +94,7 @@ def open_repository(given: Path) -> Repository:
 
 def candidates(git: Repository, commits: int) -> Iterator[Candidate]:
     """Those in the last so many first-parent commits, newest first. A branch sync is followed by what it brought."""
-    waiting = git.log("--first-parent", f"--max-count={commits}", "HEAD")[::-1]
+    waiting = _log(git, f"--max-count={commits}", "HEAD")[::-1]
     seen: dict[int, str] = {}
     while waiting:
         commit = waiting.pop()
@@ -126,7 +104,7 @@ def candidates(git: Repository, commits: int) -> Iterator[Candidate]:
         found = Candidate(commit, changed)
         if not (found.sources and found.tests):
             continue
-        merged = git.log("--first-parent", commit.parents[1], f"^{found.parent}") if commit.parents[1:] else []
+        merged = _log(git, commit.parents[1], f"^{found.parent}") if commit.parents[1:] else []
         if _is_sync(commit, merged):
             waiting += merged[:commits][::-1]
             yield Candidate(commit, changed, reason="it only syncs branches")
@@ -137,21 +115,29 @@ def candidates(git: Repository, commits: int) -> Iterator[Candidate]:
 
 def has_older_changes(git: Repository, commits: int) -> bool:
     """Whether the history goes on beyond the last so many first-parent commits."""
-    return any(each.parents for each in git.log("--first-parent", f"--skip={commits}", "--max-count=1", "HEAD"))
+    return any(each.parents for each in _log(git, f"--skip={commits}", "--max-count=1", "HEAD"))
 
 
 def changed_lines(git: Repository, candidate: Candidate, files: list[str]) -> dict[str, list[str]]:
     """The lines that a change added to each of these files or took from it, each after its `+` or `-`."""
     lines = {}
     for path in files:
-        patch = git.text("diff-tree", "-p", "-U0", candidate.parent, candidate.commit.hash, "--", f":(literal){path}")
-        hunks = patch.partition("\n@@")[2].split("\n")
+        patch = git("diff-tree", "-p", "-U0", candidate.parent, candidate.commit.hash, "--", f":(literal){path}")
+        hunks = patch.decode(errors="replace").partition("\n@@")[2].split("\n")
         lines[path] = [line.rstrip() for line in hunks if line.startswith(("+", "-"))]
     return lines
 
 
+def _log(git: Repository, *revisions: str) -> list[Commit]:
+    """First-parent commits, newest first."""
+    plain = ("--encoding=UTF-8", "--no-notes", "--no-show-signature", "--no-color")
+    listing = git("log", "-z", "--first-parent", *plain, "--format=%H %P%n%B", *revisions, "--")
+    entries = (entry.partition("\n") for entry in listing.decode(errors="replace").split("\0") if entry)
+    return [Commit(hashes.split()[0], hashes.split()[1:], message.strip()) for hashes, _, message in entries]
+
+
 def _changed(git: Repository, commit: Commit) -> dict[str, str]:
-    parts = split_paths(git("diff-tree", "-r", "-z", "--no-renames", commit.parents[0], commit.hash))
+    parts = git.paths("diff-tree", "-r", "--no-renames", commit.parents[0], commit.hash)
     return {path: about.split()[1] for about, path in zip(parts[::2], parts[1::2], strict=True)}
 
 

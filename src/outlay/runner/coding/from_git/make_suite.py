@@ -1,7 +1,6 @@
 """`outlay init coding --from-git`: prove candidates side by side, newest first, until there are enough tasks."""
 
 import asyncio
-import hashlib
 import math
 import os
 import re
@@ -19,14 +18,16 @@ from platformdirs import user_cache_path
 from outlay.core.errors import OutlayError
 from outlay.core.words import count
 from outlay.files.text import StrPath, write_whole
+from outlay.journal.failures import digest
 from outlay.runner.coding.from_git import paths
-from outlay.runner.coding.from_git.commands import Commands, main_language, propose
-from outlay.runner.coding.from_git.history import Candidate, Repository, candidates, has_older_changes, open_repository
+from outlay.runner.coding.from_git.commands import Commands, propose
+from outlay.runner.coding.from_git.history import Candidate, candidates, has_older_changes, open_repository
 from outlay.runner.coding.from_git.prompt import write_prompt
-from outlay.runner.coding.from_git.proof import Proof, prove, tests_to_run
+from outlay.runner.coding.from_git.proof import Proof, prove
 from outlay.runner.coding.from_git.report import GitTasks, ProvenTask, RejectedChange
 from outlay.runner.coding.from_git.suite_file import SUITE, Entry, check_vacant, installed_agents, write_suite
-from outlay.runner.coding.setups import in_thread
+from outlay.runner.coding.git import Repository
+from outlay.runner.coding.task_copies import in_thread
 from outlay.runner.processes import Processes
 from outlay.runner.schedule import TICK_SECONDS, run_on_own_thread
 
@@ -67,9 +68,11 @@ def tasks_from_git(
     git, place = open_repository(Path(repository).expanduser()), Path(folder)
     check_vacant(place, force)
     say(f"This runs the code of {git.folder}, as you, in temporary copies. Your checkout is not touched.")
-    saved = user_cache_path("outlay", appauthor=False) / "proofs" / f"{_digest(place.resolve(), git.folder)}.json"
+    name = digest([os.fsencode(place.resolve()), os.fsencode(git.folder)])
+    saved = user_cache_path("outlay", appauthor=False) / "proofs" / f"{name}.json"
     search = _Search(git, test, setup, tasks, jobs, timeout, saved, say)
-    search.show(propose(git, "HEAD", main_language(list(filter(paths.is_test, git.files("HEAD")))), test, setup))
+    tests = paths.in_main_language(list(filter(paths.is_test, git.files("HEAD"))))
+    search.show(propose(git, "HEAD", tests[:1], test, setup))
     interrupted = threading.Event()
     try:
         run_on_own_thread(search.run(candidates(git, commits), interrupted), interrupted)
@@ -130,7 +133,7 @@ class _Search:
                     has_room = len(running) < self.jobs and len(self.entries) + hopeful < self.wanted
                     if begun and begun[0][1].done():
                         candidate, task = begun.popleft()
-                        await in_thread(lambda: self._take(candidate, *task.result()))  # noqa: B023
+                        await in_thread(self._take, candidate, *task.result())
                     elif has_room and (following := await in_thread(lambda: next(found, None))):
                         begun.append((following, asyncio.create_task(self._prove(following, processes))))
                     elif running:
@@ -147,11 +150,12 @@ class _Search:
     async def _prove(self, candidate: Candidate, processes: Processes) -> tuple[Commands, Proof]:
         if candidate.reason:
             return Commands(""), Proof(candidate.reason)
-        language = main_language(candidate.tests)
         try:
-            commands = await in_thread(lambda: propose(self.git, candidate.parent, language, self.test, self.setup))
+            commands = await in_thread(
+                propose, self.git, candidate.parent, candidate.tests_to_run, self.test, self.setup
+            )
             self.show(commands)
-            key = _digest(candidate.commit.hash, commands, self.seconds)
+            key = digest([candidate.commit.hash, ascii(commands), self.seconds])
             proof = self._proofs.get(key) or await prove(self.git, candidate, commands, processes, self.seconds)
         except OutlayError as error:
             return Commands(""), Proof(error.problems[0].cause)
@@ -169,7 +173,7 @@ class _Search:
         if proof.reason:
             self.rejected.append(RejectedChange(commit.hash, commit.subject, proof.reason))
         else:
-            prompt, tests = write_prompt(self.git, candidate), tests_to_run(candidate)
+            prompt, tests = write_prompt(self.git, candidate), candidate.tests_to_run
             words = re.findall(r"[a-z0-9]+", prompt.text.partition("\n")[0].lower())
             task = ProvenTask(
                 "-".join([commit.hash[:8], *words[:4]])[:48],
@@ -183,7 +187,7 @@ class _Search:
                 commands.setup,
                 proof.must_pass,
             )
-            self.entries.append(Entry(task, candidate, commands, proof.edit))
+            self.entries.append(Entry(task, candidate, commands, proof.protect))
         outcome = f"rejected, {proof.reason}" if proof.reason else f"proven, {commit.subject}"
         self.say(f"{len(self.entries)}/{self.wanted} {commit.hash[:8]} {outcome}")
         if len(self._faults) == MAX_FAULTS and self.entries:
@@ -206,7 +210,3 @@ class _Search:
         [(reason, times)] = Counter(each.reason.partition(":")[0] for each in self.rejected).most_common(1)
         cause = f"no task could be proven; for {times:,} of {count(len(self.rejected), 'candidate')}, {reason}"
         return OutlayError(cause, f"check the commands above{further}", self.git.folder)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

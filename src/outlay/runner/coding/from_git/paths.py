@@ -1,6 +1,8 @@
 """Tells a repository's tests from its source, by their paths."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 LANGUAGES = {
@@ -21,6 +23,12 @@ _GENERATED = r"(^|/)(vendor|node_modules|dist|generated)/|\.min\.js$|_pb2\.py$|\
 
 def language_of(path: str) -> str:
     return LANGUAGES.get(PurePosixPath(path).suffix, "")
+
+
+def in_main_language(files: Sequence[str]) -> list[str]:
+    """Those of the files that are in the language that most of them are in."""
+    [(language, _)] = Counter(map(language_of, files)).most_common(1)
+    return [path for path in files if language_of(path) == language]
 
 
 def is_code(path: str) -> bool:

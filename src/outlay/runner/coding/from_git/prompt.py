@@ -7,10 +7,14 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from outlay.runner.coding.from_git import paths
-from outlay.runner.coding.from_git.history import MAX_SOURCE_LINES, Candidate, Repository, changed_lines
+from outlay.runner.coding.from_git.history import MAX_SOURCE_LINES, Candidate, changed_lines
+from outlay.runner.coding.git import Repository
 
 MIN_WORDS = 8
 """A prompt with fewer different words of the change's own is flagged as thin."""
+MAX_LINES_A_WORD = 10
+"""So is one whose change added more lines of code than this for each such word."""
+MAX_TEST_NAMES = 20
 MAX_EXAMPLES = 2
 """Of one new message."""
 MAX_CHANGELOG_LINES = 15
@@ -41,6 +45,11 @@ _BINDING = "|".join(
         r"""["']([\w-]+)["']""",  # a name in a string, such as a flag
     )
 )
+_TEST_TITLE = (
+    r"""(?m)^\s*(?:(?:async )?def |func )([Tt]est\w+)|test\]\s*(?:async )?fn (\w+)"""
+    r"""|^\s*(?:it|test)\(\s*(?:'(.+?)'|"(.+?)"|`(.+?)`)\s*,"""
+)
+"""The name of a test in Python or Go, in Rust, or in JavaScript."""
 _STRING = r"""(["'`])((?:\\.|(?!\1).)*)\1"""
 _PLACEHOLDER = r"\$?\{[^}]*\}|%\(?\w*\)?[a-z]|\\."
 
@@ -65,7 +74,8 @@ def write_prompt(git: Repository, candidate: Candidate) -> Prompt:
         for lines in added(list(filter(paths.is_changelog, candidate.changed))).values()
         if len(lines) <= MAX_CHANGELOG_LINES
     ]
-    words = _own_words([*candidate.messages, *notes], list(chain(*source.values())))
+    solution = list(chain(*source.values()))
+    words = _own_words([*candidate.messages, *notes], solution)
     parts = [words or "Make the change that these names call for."]
     data = added(list(filter(paths.is_data, candidate.changed)))
     source |= {path: lines for path, lines in data.items() if 0 < len(lines) <= MAX_SOURCE_LINES}
@@ -74,8 +84,23 @@ def write_prompt(git: Repository, candidate: Candidate) -> Prompt:
         parts.append("\n".join(["The tests use these new names:", *names]))
     if texts := dict.fromkeys(_new_texts(source, before, tests)):
         parts.append("\n".join(["The tests expect this wording:", *(f"- {text}" for text in texts)]))
+    if titles := _test_titles(tests):
+        more = [f"- and {len(titles) - MAX_TEST_NAMES:,} more"] if len(titles) > MAX_TEST_NAMES else []
+        parts.append("\n".join(["The new tests are named:", *(f"- {each}" for each in titles[:MAX_TEST_NAMES]), *more]))
     text = "".join(each for each in "\n\n".join(parts).expandtabs(4) if each.isprintable() or each == "\n")
-    return Prompt(text.strip(), len(set(re.findall(r"[\u3040-\u9fff]|[^\W\d]+", words.lower()))) < MIN_WORDS)
+    is_thin = len(_different_words(words)) < max(MIN_WORDS, len(solution) / MAX_LINES_A_WORD)
+    return Prompt(text.strip(), is_thin)
+
+
+def _different_words(text: str) -> set[str]:
+    """In Chinese and Japanese, each character counts as one."""
+    return set(re.findall(r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+", text.lower()))
+
+
+def _test_titles(tests: str) -> list[str]:
+    """The names of the tests, which often say what a commit's message leaves out. `test_2` says nothing."""
+    titles = dict.fromkeys("".join(groups) for groups in re.findall(_TEST_TITLE, tests))
+    return [title for title in titles if _different_words(title) - {"test"}]
 
 
 def _code(lines: list[str], file: str) -> list[str]:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from outlay.core.errors import OutlayError
 from outlay.files.output import check_output, write_files
 from outlay.runner.coding.from_git.commands import Commands
-from outlay.runner.coding.from_git.history import Candidate, Repository
-from outlay.runner.coding.from_git.proof import PROTECT, write_hidden
+from outlay.runner.coding.from_git.history import Candidate
+from outlay.runner.coding.from_git.proof import write_hidden
 from outlay.runner.coding.from_git.report import ProvenTask
+from outlay.runner.coding.git import Repository
 
 SUITE, HIDDEN, MUST_PASS = "suite.yaml", "hidden", "outlay-must-pass.txt"
 MODELS = {
@@ -32,7 +33,7 @@ class Entry(NamedTuple):
     task: ProvenTask
     candidate: Candidate
     commands: Commands
-    edit: tuple[str, ...]
+    protect: tuple[str, ...]
 
 
 def installed_agents() -> tuple[str, ...]:
@@ -76,7 +77,7 @@ def _lines(
     git: Repository, entries: Sequence[Entry], agents: Sequence[str], folder: Path, seconds: float
 ) -> Iterator[str]:
     [(usual, _)] = Counter((each.commands.setup, each.commands.setup_depends_on) for each in entries).most_common(1)
-    [(edit, _)] = Counter(each.edit for each in entries).most_common(1)
+    protect = [name for name in entries[0].protect if all(name in each.protect for each in entries)]
     same_drive = git.folder.anchor == folder.resolve().anchor
     yield "max_attempts: 3 # retry until accepted; every attempt is paid for"
     yield f"timeout: {max(AGENT_SECONDS, round(seconds))}"
@@ -86,15 +87,14 @@ def _lines(
     yield f"  repository: {_yaml(os.path.relpath(git.folder, folder.resolve()) if same_drive else str(git.folder))}"
     if usual[0]:
         yield from _setup(*usual, "  ")
-    yield f"  edit: {_yaml(edit)} # only changes here reach the check"
-    yield f"  protect: {_yaml(PROTECT)}"
+    yield f"  protect: {_yaml(protect)} # changes here never reach the check"
     yield "\nconfigurations:"
     allow = _yaml(sorted({each.commands.allow for each in entries} - {""}))
     for agent, model in MODELS.items():
         off = "" if agent in (agents or ["claude"]) else "# "
         yield f"  {off}{agent}: {{agent: {agent}, model: {model}, allow: {allow}}}"
     yield "\ncases:"
-    for task, _, commands, own_edit in entries:
+    for task, _, commands, own_protect in entries:
         yield f"  - id: {_yaml(task.id)}"
         if task.thin_prompt:
             yield "    tags: [thin-prompt] # say more in the prompt, then remove this line"
@@ -104,8 +104,8 @@ def _lines(
         yield f"      hidden: {_yaml(f'{HIDDEN}/{task.id}')}"
         if (commands.setup, commands.setup_depends_on) != usual:
             yield from _setup(commands.setup, commands.setup_depends_on, "      ")
-        if own_edit != edit:
-            yield f"      edit: {_yaml(own_edit)}"
+        if further := [name for name in own_protect if name not in protect]:
+            yield f"      protect: {_yaml(further)}"
         if task.must_pass:
             yield f"      must_pass: {MUST_PASS} # its other tests fail with the real change, or are flaky"
         yield f"    check: {_yaml(task.check)}"
