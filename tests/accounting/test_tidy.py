@@ -1,3 +1,4 @@
+import sys
 from datetime import date
 from pathlib import Path
 
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from outlay import OutlayError, summarize, tidy
+from outlay import OutlayError, format_report, summarize, tidy
 from outlay.accounting.tidy import CellChange
 from tests.accounting.samples import TASKS, as_csv, example, files, read, row
 
@@ -110,6 +111,21 @@ def test_a_spreadsheets_file_then_summarizes_as_the_clean_one(cli):
     assert Path("sheet.csv").read_bytes() == source
     for change in ("8 cells changed", "title 'March'", "'Task ID' to task_id", "separator ';'", "1 row, empty", "4, 6"):
         assert change in said
+
+
+def test_past_the_limit_of_the_list_changes_are_still_made_and_counted(monkeypatch):
+    monkeypatch.setattr(sys.modules[tidy.__module__], "MAX_LISTED_CHANGES", 2)
+    files([row(cost=f"0,{number % 3}5") for number in range(603)])
+
+    done = tidy("attempts.csv")
+
+    assert [each["billed_cost"] for each in read(done.output)] == ["0.05", "0.15", "0.25"] * 201
+    assert (done.changed_cells, [len(each.lines) for each in done.changes]) == (603, [201, 201])
+    assert "201 more cells changed" in format_report(done) and "599 and 1 more" in " ".join(format_report(done).split())
+
+
+def test_a_decimal_comma_far_down_the_file_casts_doubt_on_the_points_above_it():
+    assert "could be" in refusal([row(cost="1.234"), *[row(cost="0.5")] * 600, row(cost="0,5")])
 
 
 def test_ids_keep_their_zeros_and_case():

@@ -1,11 +1,11 @@
 """Respells a cell that a spreadsheet or a person wrote, where it can mean only one thing."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from outlay.accounting.columns import ORDINAL, VERDICT, WHOLE_NUMBER, BadCell, Rule
+from outlay.accounting.columns import AMOUNT, COST, NAME, ORDINAL, VERDICT, WHOLE_NUMBER, BadCell, Rule
 from outlay.files.cells import normalized, parse_verdict, readings_by_decimal_mark, trimmed
 from outlay.files.spreadsheet import as_text
 
@@ -22,6 +22,7 @@ _SYMBOLS = {
 }
 _UNIT = "|".join([*map(re.escape, _SYMBOLS), "[A-Z]{3}"])
 _WITH_UNIT = re.compile(rf"({_UNIT}) ?([0-9.,].*)|(.*[0-9]) ?({_UNIT})")
+_PLAIN_NAME = re.compile(r"\w(?:.*\w)?")
 
 
 class NumberFormat(NamedTuple):
@@ -50,8 +51,8 @@ def mend_currency(cell: str) -> str:
 
 def mend_value(cell: str, rule: Rule, number_format: NumberFormat, currency: str | None = None) -> str:
     """A verdict or a number. `currency` is the one that a cost's symbol must agree with."""
-    if are_plain([cell], rule, number_format):
-        return cell
+    if mended := mend_plain_column([cell], rule, number_format):
+        return mended[0]
     text = normalized(cell)
     if rule is VERDICT:
         try:
@@ -74,23 +75,30 @@ def mend_value(cell: str, rule: Rule, number_format: NumberFormat, currency: str
     return _choose_reading(readings, number_format, is_whole)
 
 
-def are_plain(cells: Sequence[str], rule: Rule, number_format: NumberFormat) -> bool:
-    """Whether verdicts or numbers are valid as they stand, with no point that could be a thousands mark."""
-    return rule.fits_fast_path(cells) and ("," not in number_format.decimal_marks or "." not in "".join(cells))
+def mend_plain_column(cells: Sequence[str], rule: Rule, number_format: NumberFormat) -> Sequence[str] | None:
+    """A whole column at once, if it needs at most its decimal commas replaced. None if a cell needs a closer look."""
+    if rule is NAME:
+        return cells if all(map(_PLAIN_NAME.fullmatch, set(cells))) else None
+    if "," in number_format.decimal_marks:
+        if "." in "".join(cells):  # it could be a thousands mark
+            return None
+        if rule in (AMOUNT, COST) and "." not in number_format.decimal_marks:
+            cells = [cell.replace(",", ".") for cell in cells]
+    return cells if rule.fits_fast_path(cells) else None
 
 
-def decimal_marks_in(cells: Iterable[str]) -> set[str]:
-    """The decimal marks of those `cells` that can be read with only one."""
-    marks: set[str] = set()
-    for cell in cells:
-        if cell.isdigit() or ("." in marks and cell.replace(".", "", 1).isdigit()):
-            continue
-        text = normalized(cell)
-        with_unit = _WITH_UNIT.fullmatch(text)
-        readings = readings_by_decimal_mark(with_unit[2] or with_unit[3] if with_unit else text)
+def add_decimal_marks(cells: Collection[str], marks: set[str]) -> None:
+    """Add to `marks` the decimal mark of each cell that can be read with only one."""
+    only_mark = next(iter(marks)) if len(marks) == 1 else ""
+    # Most columns hold nothing but digits, and at most once in a cell the mark that is known already.
+    text = "\n".join(cells).encode().translate(None, b"0123456789").decode()
+    if not f"{text}\n".replace(f"{only_mark}\n", "").strip("\n"):
+        return
+    for cell in map(normalized, set(cells)):
+        with_unit = _WITH_UNIT.fullmatch(cell)
+        readings = readings_by_decimal_mark(with_unit[2] or with_unit[3] if with_unit else cell)
         if len(readings) == 1:
             marks.update(readings)
-    return marks
 
 
 def _without_unit(text: str, currency: str) -> str:

@@ -3,11 +3,12 @@
 import io
 import shutil
 import tempfile
-from collections import defaultdict
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import compress
+from operator import ne
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -35,6 +36,9 @@ from outlay.files.spreadsheet import verbatim_csv
 from outlay.files.table import Table, is_workbook, open_table
 from outlay.files.text import StrPath
 
+MAX_LISTED_CHANGES = 50_000
+"""Different respellings. In a file with decimal commas, almost every amount is one of its own."""
+
 _OPTIONAL = (*ATTEMPT_COLUMNS, *COST_COLUMNS.values())
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
@@ -46,7 +50,7 @@ class CellChange:
     column: str
     before: str
     after: str
-    lines: tuple[int, ...]
+    lines: Sequence[int]
     """The source's lines or, for a workbook, its rows."""
 
 
@@ -62,10 +66,8 @@ class TidyReport:
     """What was done to the file as a whole."""
     changes: tuple[CellChange, ...]
     warnings: tuple[str, ...]
-
-    @property
-    def changed_cells(self) -> int:
-        return sum(len(change.lines) for change in self.changes)
+    changed_cells: int
+    """More than `changes` holds only if there were over `MAX_LISTED_CHANGES` different respellings."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -79,6 +81,7 @@ class TidyReport:
                 for each in self.changes
             ],
             "warnings": list(self.warnings),
+            "changed_cells": self.changed_cells,
         }
 
 
@@ -118,10 +121,13 @@ def tidy(
         mender = _TableMender(table, source, mend.NumberFormat(marks, bool(decimal), source.numbers))
         copy.writelines(text.encode() for text in mender.pieces())
         _write_copy(copy, target, force)
-    changes = tuple(CellChange(*change, tuple(lines)) for change, lines in mender.changes.items())
+    # A tuple of millions of lines would take ten times the array's memory.
+    changes = tuple(
+        CellChange(*change, tuple(lines) if len(lines) < 100_000 else lines) for change, lines in mender.changes.items()
+    )
     layout = tuple(_layout_changes(table, mender.columns, source, encoding))
     warnings = tuple(lookalike_warnings(mender.configurations))
-    return TidyReport(str(path), str(target), mender.kind, mender.rows, layout, changes, warnings)
+    return TidyReport(str(path), str(target), mender.kind, mender.rows, layout, changes, warnings, mender.changed_cells)
 
 
 def _write_copy(copy: IO[bytes], target: Path, force: bool) -> None:
@@ -147,20 +153,21 @@ class _TableMender:
         leading = ATTEMPT_COLUMNS if self.kind == "attempts" else TASK_COLUMNS
         self.rules = ALL_RULES if self.kind == "attempts" else TASK_RULES
         self.columns = (*leading, *(column for column in table.columns if column not in leading))
-        self.changes: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+        self.changes: dict[tuple[str, str, str], array[int]] = {}
         self.configurations: set[str] = set()
-        self.rows = 0
-        self._mend_cell_cached = lru_cache(50_000)(self._mend_cell)
+        self.rows = self.changed_cells = 0
 
     def pieces(self) -> Iterator[str]:
         problems = Problems()
         yield verbatim_csv([list(map(mend.mend_text, self.columns))])
         for lines, rows in self.table.records(problems):
-            numbers = [self.source.rows.get(line, line) for line in lines]
+            numbers = [self.source.rows[line] for line in lines] if self.source.rows else lines
             columns = list(zip(self.table.header.columns, zip(*rows, strict=True), strict=True))
             found = list(self._unnamed_column_problems(columns, numbers))
             cells = dict.fromkeys(self.columns, ("",) * len(rows)) | dict(columns)
             mended = {column: self._mend_column(column, cells, numbers, found) for column in self.columns}
+            for column, after in mended.items():
+                self._note_changes(column, cells[column], after, numbers)
             if found:
                 problems.add(*sorted_by_line(with_totals_named(found, numbers, cells, self.table.path)))
             self.configurations.update(mended["configuration"] if self.kind == "attempts" else ())
@@ -179,25 +186,35 @@ class _TableMender:
 
     def _mend_column(
         self, column: str, cells: Mapping[str, Sequence[str]], lines: Sequence[int], found: list[Problem]
-    ) -> list[str]:
-        rule = self.rules.get(column, NAME)
-        is_figure = rule is not NAME and self.source.unusable.isdisjoint(cells[column])
-        if is_figure and mend.are_plain(cells[column], rule, self.number_format):
-            return list(cells[column])
-        is_billed = self.kind == "attempts" and column == "billed_cost"
-        fixed_currency = "USD" if column in COST_COLUMNS.values() else None
-        currencies = cells["currency"] if is_billed else [fixed_currency] * len(lines)
-        mended = []
-        for line, before, currency in zip(lines, cells[column], currencies, strict=True):
+    ) -> Sequence[str]:
+        """The column's cells, mended. One that cannot be is left as it is, and its problem is added to `found`."""
+        before, rule = cells[column], self.rules.get(column)
+        needs_a_look = column == "currency" or (self.source.unusable and self.source.unusable.intersection(before))
+        if rule and not needs_a_look and (plain := mend.mend_plain_column(before, rule, self.number_format)):
+            return plain
+        usual_currency = "USD" if column in COST_COLUMNS.values() else None
+        currencies = cells["currency"] if rule and column == "billed_cost" else [usual_currency] * len(before)
+        given = list(zip(before, currencies, strict=True))
+        mended, refused = {}, {}
+        for each in set(given):
             try:
-                after = self._mend_cell_cached(column, before, currency)
+                mended[each] = self._mend_cell(column, *each)
             except BadCell as bad:
-                found.append(bad.to_problem(column, before, self.table.path, line))
-                after = before
-            if after != before:
-                self.changes[column, before, after].append(line)
-            mended.append(after)
-        return mended
+                mended[each], refused[each] = each[0], bad
+        for line, each in zip(lines, given, strict=True) if refused else ():
+            if each in refused:
+                found.append(refused[each].to_problem(column, each[0], self.table.path, line))
+        return list(map(mended.__getitem__, given))
+
+    def _note_changes(self, column: str, before: Sequence[str], after: Sequence[str], lines: Sequence[int]) -> None:
+        if after is before:
+            return
+        for line, old, new in compress(zip(lines, before, after, strict=True), map(ne, before, after)):
+            self.changed_cells += 1
+            if (change := (column, old, new)) in self.changes:
+                self.changes[change].append(line)
+            elif len(self.changes) < MAX_LISTED_CHANGES:
+                self.changes[change] = array("I", [line])
 
     def _mend_cell(self, column: str, cell: str, currency: str | None) -> str:
         rule = self.rules.get(column)
@@ -227,8 +244,10 @@ def _decimal_marks_of(table: Table, source: Sheet) -> set[str]:
     numeric = [column for column in table.columns if ALL_RULES.get(column, NAME) not in (NAME, VERDICT)]
     marks: set[str] = set()
     for batch in table.batches(Problems()):
-        cells = {cell for column in numeric for cell in batch.columns[column]}
-        marks |= mend.decimal_marks_in(cells - source.numbers)
+        for cells in map(batch.columns.__getitem__, numeric):
+            mend.add_decimal_marks(set(cells) - source.numbers if source.numbers else cells, marks)
+        if len(marks) == len(_DECIMAL_MARKS):
+            break
     return marks
 
 

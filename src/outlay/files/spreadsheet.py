@@ -32,7 +32,12 @@ def to_csv(rows: Iterable[Sequence[object]]) -> str:
 
 def verbatim_csv(rows: Iterable[Sequence[str]], separator: str = ",", line_end: str = "\n") -> str:
     """CSV with each cell as given, so the caller escapes any formula."""
-    lines: list[str] = []
+    rows = list(rows)
+    lines = list(map(separator.join, rows))
+    cells = "".join(map("".join, rows))
+    if lines and all(lines) and not any(each in cells for each in f'{separator}"\r\n'):
+        return line_end.join(lines) + line_end  # nothing needs quotes, and this is several times as fast
+    lines.clear()
     # The writer quotes only the line breaks of its own line end, so it keeps CR LF and each is then replaced.
     csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
     return "".join(line.removesuffix("\r\n") + line_end for line in lines)
