@@ -131,6 +131,13 @@ def test_text_sets_configurations_side_by_side(cli):
     assert "2 tasks not attempted: t2, t3" in text
 
 
+def test_with_no_argument_it_reports_the_latest_round_of_the_suite_here(cli):
+    cli("init", "agent")
+    cli("run", "--out", "first")
+
+    assert cli.json("summarize") == cli.json("summarize", "first")
+
+
 def test_many_configurations_fit_a_terminal(cli):
     files([row(configuration=f"model-{number}") for number in range(9)])
 

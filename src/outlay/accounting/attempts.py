@@ -194,8 +194,8 @@ def add_batch(totals: AttemptTotals, batch: Batch, path: StrPath) -> list[Proble
     found: list[Problem] = []
     cost_column = COST_COLUMNS[totals.basis]
     values = parse_batch(batch, ATTEMPT_RULES | {cost_column: COST}, path, found)
-    positions = list(map(totals.manifest.positions.get, values["task_id"]))
-    if not _all_match_manifest(totals.manifest, positions, values["acceptance_id"]):
+    positions: list[Any] = list(map(totals.manifest.positions.get, values["task_id"]))
+    if None in positions or totals.manifest.acceptance_ids(positions) != values["acceptance_id"]:
         found += _manifest_problems(totals.manifest, batch, values, path)
 
     keys = (values["configuration"], values["currency"], positions, values["attempt"])
@@ -227,10 +227,6 @@ def unknown_task(manifest: Manifest, task: str, path: StrPath | None = None, lin
         if near := next((known for known in manifest.positions if comparable_name(known).lstrip("0") == wanted), None):
             remedy = f"the manifest spells it {quoted(near)}"
     return Problem(f"task_id {quoted(task)} is not in the manifest", remedy, path, line)
-
-
-def _all_match_manifest(manifest: Manifest, positions: list[Any], acceptance_ids: list[str]) -> bool:
-    return None not in positions and manifest.acceptance_ids(positions) == acceptance_ids
 
 
 def _manifest_problems(

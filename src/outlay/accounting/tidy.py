@@ -1,5 +1,6 @@
 """Writes a canonical copy of a tasks or attempts file: UTF-8, commas, columns in order, plain values."""
 
+import filecmp
 import io
 import shutil
 import tempfile
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from itertools import compress
 from operator import ne
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 from outlay.accounting import mend
 from outlay.accounting.columns import (
@@ -117,10 +118,9 @@ def tidy(
 
     with opened() as table:
         marks = {_DECIMAL_MARKS[decimal]} if decimal else _decimal_marks_of(table, source)
-    with opened() as table, tempfile.TemporaryFile() as copy:  # it is known to be whole before anything is replaced
+    with opened() as table, tempfile.TemporaryDirectory() as folder:
         mender = _TableMender(table, source, mend.NumberFormat(marks, bool(decimal), source.numbers))
-        copy.writelines(text.encode() for text in mender.pieces())
-        _write_copy(copy, target, force)
+        _write_whole_copy(mender.pieces(), Path(folder, "copy.csv"), target, force)
     # A tuple of millions of lines would take ten times the array's memory.
     changes = tuple(
         CellChange(*change, tuple(lines) if len(lines) < 100_000 else lines) for change, lines in mender.changes.items()
@@ -130,18 +130,14 @@ def tidy(
     return TidyReport(str(path), str(target), mender.kind, mender.rows, layout, changes, warnings, mender.changed_cells)
 
 
-def _write_copy(copy: IO[bytes], target: Path, force: bool) -> None:
-    def is_same(path: Path) -> bool:
-        copy.seek(0)
-        with open(path, "rb") as file:
-            blocks = iter(lambda: copy.read(1 << 20), b"")
-            return all(file.read(len(block)) == block for block in blocks) and not file.read(1)
-
-    check_output(target, is_same, force)
+def _write_whole_copy(pieces: Iterator[str], draft: Path, target: Path, force: bool) -> None:
+    """Write to `draft` first, so that a bad cell in the last row leaves no output, even in a pipe."""
+    with open(draft, "w", encoding="utf-8", newline="") as file:
+        file.writelines(pieces)
+    check_output(target, lambda path: filecmp.cmp(path, draft, shallow=False), force)
     target.parent.mkdir(parents=True, exist_ok=True)
-    copy.seek(0)
-    with open_output(target) as file:
-        shutil.copyfileobj(copy, file)
+    with open(draft, "rb") as copy, open_output(target) as output:
+        shutil.copyfileobj(copy, output)
 
 
 class _TableMender:

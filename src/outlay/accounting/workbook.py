@@ -17,7 +17,7 @@ from outlay.core.errors import OutlayError, quoted
 from outlay.core.words import choose_from, some
 from outlay.files.spreadsheet import verbatim_csv
 from outlay.files.table import HEADER_WITHIN_LINES, column_key, line_breaks
-from outlay.files.text import StrPath
+from outlay.files.text import StrPath, read_bytes
 
 MAX_WORKBOOK_BYTES = 100 << 20
 MAX_UNPACKED_BYTES = 512 << 20
@@ -54,10 +54,7 @@ def _load_sheets(path: StrPath, name: str | None) -> list[Sheet]:
     except ImportError:
         remedy = "install Outlay's xlsx extra (`pip install python-calamine`), or save the sheet as CSV"
         raise OutlayError("reading a workbook needs python-calamine", remedy, path) from None
-    with open(path, "rb") as file:
-        content = file.read(MAX_WORKBOOK_BYTES + 1)
-    if len(content) > MAX_WORKBOOK_BYTES:
-        raise OutlayError(f"the workbook is over the limit of {MAX_WORKBOOK_BYTES >> 20} MiB", "save it as CSV", path)
+    content = read_bytes(path, MAX_WORKBOOK_BYTES, "save it as CSV")
     _check_extent(content, path)
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))

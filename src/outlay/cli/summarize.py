@@ -8,6 +8,7 @@ examples:
 """
 
 import argparse
+import os
 
 from outlay.accounting.report import Summary
 from outlay.cli.output import add_output_flags, chosen_format, emit, say, warn
@@ -15,7 +16,8 @@ from outlay.core.errors import OutlayError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("round", nargs="?", metavar="ROUND", help="a round folder, a runs file or a harness's results")
+    rounds_help = "a round folder, a runs file, a harness's results, or a suite (default: suite.yaml's latest round)"
+    parser.add_argument("round", nargs="?", metavar="ROUND", help=rounds_help)
     parser.add_argument("--tasks", metavar="CSV", help="the manifest: every planned task")
     parser.add_argument("--attempts", metavar="CSV", help="a row for each attempt")
     parser.add_argument(
@@ -40,6 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if not (args.round or args.tasks or args.attempts) and os.path.isfile("suite.yaml"):
+        args.round = "suite.yaml"
     summary = _of_files(args) if args.round is None else _of_round(args)
     emit(args, summary)
     if chosen_format(args) == "json" or args.output:
@@ -65,11 +69,12 @@ def _of_files(args: argparse.Namespace) -> Summary:
 
 def _of_round(args: argparse.Namespace) -> Summary:
     _refuse(args, ("tasks", "attempts"), "cannot be given with a round", "give --tasks and --attempts, or a round")
+    from outlay.cli.gate import named_round
     from outlay.journal.index import note_created
     from outlay.rounds.accounts import summarize_round
 
     summary = summarize_round(
-        args.round,
+        named_round(args.round),
         cases=args.cases,
         repeats=args.repeats,
         configurations=args.configurations,

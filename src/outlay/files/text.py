@@ -11,12 +11,17 @@ from outlay.core.errors import OutlayError
 StrPath = str | os.PathLike[str]
 
 
-def read_text(path: StrPath, max_bytes: int) -> str:
-    """A UTF-8 file's text, less any byte-order mark."""
+def read_bytes(path: StrPath, max_bytes: int, remedy: str = "split it") -> bytes:
     with open(path, "rb") as file:
         content = file.read(max_bytes + 1)
     if len(content) > max_bytes:
-        raise OutlayError(f"the file is over the limit of {max_bytes >> 20} MiB", "split it", path)
+        raise OutlayError(f"the file is over the limit of {max_bytes >> 20} MiB", remedy, path)
+    return content
+
+
+def read_text(path: StrPath, max_bytes: int) -> str:
+    """A UTF-8 file's text, less any byte-order mark."""
+    content = read_bytes(path, max_bytes)
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -83,10 +83,6 @@ class _Score(Struct):
     fields: list[_Field]
 
 
-def _run_paths(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*/run-*") if _RUN.fullmatch(path.name))
-
-
 def read(path: Path, content: bytes) -> Round | None:
     return read_folder(path.parent) if path.name == "all.json" else None
 
@@ -95,9 +91,10 @@ def read_folder(folder: Path) -> Round:
     summary, pricer = _load_if_present(folder / "all.json", _Summary), RoundPricer()
     expected = {row.case_id: row.annotation for row in summary.rows} if summary else {}
     attempts, infos = [], []
-    for path in _run_paths(folder):
-        repeat = int(path.name.removeprefix("run-").partition(".")[0])
-        attempt = Attempt(DEFAULT_CONFIGURATION, path.parent.name, repeat, Outcome.UNJUDGED)
+    for path in sorted(folder.glob("*/run-*")):
+        if not (name := _RUN.fullmatch(path.name)):
+            continue
+        attempt = Attempt(DEFAULT_CONFIGURATION, path.parent.name, int(name[1]), Outcome.UNJUDGED)
         if path.is_dir():
             infos.append(_load_if_present(path / "model.json", _RunInfo) or _RunInfo())
             attempt = _with_spend(attempt, path, infos[-1], pricer)

@@ -64,16 +64,17 @@ def read_results(path: Path, cases: Sequence[Case], encoding: str | None, judge:
     """The round in a harness's results or a runs file. The other arguments are for `read_runs_file`."""
     if path.is_dir():
         return _read_folder(path)
-    found = _recognise(path) if path.is_file() else _layout_by_name(path)  # a pipe can be read only once
+    found = (_read_first_line(path) or _read_document(path)) if path.is_file() else _layout_by_name(path)
     return found if isinstance(found, Round) else read_runs_file(path, cases, encoding, judge, found)
 
 
 def _layout_by_name(path: Path) -> Layout:
+    """For a pipe, which can be read only once, and for a file whose first line misleads."""
     return "table" if path.suffix.lower() in _TABLES else "lines"
 
 
-def _recognise(path: Path) -> Round | Layout:
-    """Another harness's round, or how a runs file is laid out."""
+def _read_first_line(path: Path) -> Round | Layout | None:
+    """An archive's round, or how a runs file is laid out. None for one JSON document, which must be read whole."""
     with open(path, "rb") as file:
         first = file.readline(MAX_LINE_BYTES).removeprefix(codecs.BOM_UTF8)
         while first.isspace():
@@ -97,7 +98,7 @@ def _recognise(path: Path) -> Round | Layout:
         if b'"promptIdx"' in first and b'"testCase"' in first:
             raise OutlayError("promptfoo's JSONL holds no plan", "have it write `--output results.json`", path)
         return "lines"
-    return _read_document(path)
+    return None
 
 
 def _read_document(path: Path) -> Round | Layout:

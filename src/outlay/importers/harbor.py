@@ -12,7 +12,6 @@ from msgspec import Struct, field
 
 from outlay.core.errors import OutlayError
 from outlay.core.money import Cost
-from outlay.core.plan import Plan
 from outlay.core.round import Attempt, Blocker, Outcome, Round, Verdict
 from outlay.core.usage import Message, ModelCall, ModelUsage
 from outlay.core.words import count
@@ -20,15 +19,12 @@ from outlay.importers import harness
 from outlay.importers.harness import Count, Repeats
 from outlay.importers.plans import infer_plan
 from outlay.importers.spend import RoundPricer, total_spend
-from outlay.importers.steps import LazyCalls, call_without_usage, objects_in, text_of, tools_of, with_messages
+from outlay.importers.steps import LazyCalls, call_without_usage, objects_in, tools_of, with_messages
+from outlay.vendors.reply import text_of
 
 FORMAT = "Harbor's results"
 _ONE_TRIAL = ("this is one trial of a Harbor job", "name the job's folder")
-T = TypeVar("T")
-
-
-class _Version(Struct):
-    schema_version: Any = 1
+_File = TypeVar("_File", "_Trial", "_Job", "_JobConfig")
 
 
 class _Usage(Struct):
@@ -75,6 +71,7 @@ class _TaskId(Struct):
 
 
 class _Trial(_StepResult, kw_only=True):
+    schema_version: Any = 1
     task_name: str
     trial_name: str
     agent_info: _Agent
@@ -95,10 +92,12 @@ class _Stats(Struct):
 
 class _Job(Struct):
     n_total_trials: int
+    schema_version: Any = 1
     stats: _Stats = field(default_factory=_Stats)
 
 
 class _JobConfig(Struct):
+    schema_version: Any = 1
     n_samples: int | None = None
     n_attempts: int = 1
     """What version 1 calls it."""
@@ -161,36 +160,34 @@ def read_folder(folder: Path) -> Round | None:
 
 def _read_job(folder: Path) -> Round:
     loaded = [(_load(file, _Trial), file.parent.absolute()) for file in folder.glob("*/result.json")]
-    trials, folders = [trial for trial, _ in loaded], {trial.trial_name: place for trial, place in loaded}
-    trials.sort(key=lambda trial: (str(harness.known_instant(trial.started_at)), trial.trial_name))
-    job = _load(folder / "result.json", _Job)
+    loaded.sort(key=lambda each: (str(harness.known_instant(each[0].started_at)), each[0].trial_name))
+    trials, job = [trial for trial, _ in loaded], _load(folder / "result.json", _Job)
     config = _load(file, _JobConfig) if (file := folder / "config.json").is_file() else None
-    pricer, attempts = RoundPricer(), []
+    pricer, attempts, goals = RoundPricer(), [], {}
     made: Counter[tuple[str, str]] = Counter()
-    for trial, configuration, case in zip(trials, _configurations(trials), _cases(trials), strict=True):
+    for (trial, place), configuration, case in zip(loaded, _configurations(trials), _cases(trials), strict=True):
         made[configuration, case] += 1  # trials have no number, so they are counted as they started
-        calls = LazyCalls(partial(_calls, folders[trial.trial_name], harness.known_instant(trial.started_at), pricer))
-        attempts.append(replace(_attempt(trial, configuration, case, made[configuration, case], pricer), calls=calls))
-    goals = {attempt.case: trial.task_checksum for attempt, trial in zip(attempts, trials, strict=True)}
+        attempts.append(_attempt(trial, place, configuration, case, made[configuration, case], pricer))
+        goals[case] = trial.task_checksum
     plan = infer_plan(
         attempts,
         [*sorted(goals), *_tasks_without_results(folder / "lock.json", trials)],
         (config.n_samples or config.n_attempts) if config else None,
         sorted({attempt.configuration for attempt in attempts}),
     )
+    tries = tuple(_with_retries(attempts, job.stats.n_retries))
+    round = Round(plan, tries, str(folder), "Harbor", notes=tuple(_notes(trials, job)), goal_digests=goals)
     if plan.runs < job.n_total_trials:
+        reason = f"The job planned {count(job.n_total_trials, 'trial')}, and {len(trials):,} left a result."
         plan = replace(plan, inferred=("cases", *plan.inferred))
-    attempts = _with_retries(attempts, job.stats.n_retries)
-    blockers, notes = tuple(_blockers(plan, job, len(trials))), tuple(_notes(trials, job))
-    return pricer.with_price_notes(
-        Round(plan, tuple(attempts), str(folder), "Harbor", holds=blockers, notes=notes, goal_digests=goals)
-    )
+        round = replace(round, plan=plan, holds=(Blocker(Verdict.INCOMPLETE, reason),))
+    return pricer.with_price_notes(round)
 
 
-def _load(path: Path, shape: type[T]) -> T:
-    content, known = harness.read_whole(path), (1, 2) if shape is _JobConfig else (1,)
-    harness.check_version(harness.decode(content, _Version, path, FORMAT).schema_version, known, path, FORMAT)
-    return harness.decode(content, shape, path, FORMAT)
+def _load(path: Path, shape: type[_File]) -> _File:
+    file = harness.load(path, shape, FORMAT)
+    harness.check_version(file.schema_version, (1, 2) if shape is _JobConfig else (1,), path, FORMAT)
+    return file
 
 
 def _configurations(trials: Sequence[_Trial]) -> list[str]:
@@ -222,7 +219,7 @@ def _exceptions(trial: _Trial) -> list[_Exception]:
     return [step.exception_info for step in (trial, *(trial.step_results or ())) if step.exception_info]
 
 
-def _attempt(trial: _Trial, configuration: str, case: str, repeat: int, pricer: RoundPricer) -> Attempt:
+def _attempt(trial: _Trial, folder: Path, configuration: str, case: str, repeat: int, pricer: RoundPricer) -> Attempt:
     started, finished = harness.known_instant(trial.started_at), harness.known_instant(trial.finished_at)
     info = trial.agent_info.model_info
     model = "/".join(filter(None, (info.provider, info.name))) if info else ""
@@ -243,6 +240,7 @@ def _attempt(trial: _Trial, configuration: str, case: str, repeat: int, pricer: 
         started_at=started,
         finished_at=finished,
         seconds=harness.seconds_between(started, finished),
+        calls=LazyCalls(partial(_calls, folder, started, pricer)),
     )
     if raised := _exceptions(trial):
         return harness.with_error(attempt, f"{raised[0].exception_type}: {raised[0].exception_message}")
@@ -302,12 +300,6 @@ def _with_retries(attempts: list[Attempt], retries: int) -> list[Attempt]:
         for at, attempt in enumerate(attempts)
         for each in harness.with_discarded_tries(attempt, [error] * len(range(at, retries, len(attempts))))
     ]
-
-
-def _blockers(plan: Plan, job: _Job, recorded: int) -> Iterator[Blocker]:
-    if plan.runs < job.n_total_trials:
-        planned = count(job.n_total_trials, "trial")
-        yield Blocker(Verdict.INCOMPLETE, f"The job planned {planned}, and {recorded:,} left a result.")
 
 
 def _notes(trials: Sequence[_Trial], job: _Job) -> Iterator[str]:

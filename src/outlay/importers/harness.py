@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import MAXYEAR, datetime
 from decimal import Decimal
@@ -16,7 +16,7 @@ import msgspec
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.money import plain
 from outlay.core.plan import MAX_REPEATS, Case, Expectation, Plan
-from outlay.core.round import NO_SPEND, Attempt, FieldScore, Outcome
+from outlay.core.round import NO_SPEND, Attempt, FieldScore, Outcome, Round
 from outlay.core.stop_reasons import StopReason
 from outlay.core.tokens import Tokens
 from outlay.core.words import count
@@ -24,6 +24,7 @@ from outlay.files.cells import in_utc
 from outlay.files.jsonl import parse_json
 from outlay.graders.grader import WHOLE_OUTPUT
 from outlay.graders.registry import outcome_of
+from outlay.importers.spend import on_one_basis
 
 MAX_FILE_BYTES = 2 << 30
 RECORDED = "recorded"
@@ -94,13 +95,40 @@ def is_full_marks(reward: float) -> bool | None:
     return math.isclose(reward, 1, abs_tol=1e-6) if 0 <= reward <= 1 + 1e-6 else None
 
 
-def recorded_case(name: str, input: Any, target: Any) -> Case:
-    """A case with what the harness gave the agent and what it wanted. They are shown, and never graded again."""
+def recorded_round(
+    path: Path,
+    harness: str,
+    plan: Plan,
+    attempts: Sequence[Attempt],
+    tasks: Mapping[str, tuple[Any, Any]],
+    notes: Iterable[str] = (),
+) -> Round:
+    """A harness's round. `tasks` has each case's input and target, which are shown and never graded again."""
+    cases = (_recorded_case(case.id, *tasks[case.id]) if case.id in tasks else case for case in plan.cases)
+    return Round(
+        replace(plan, cases=tuple(cases)),
+        on_one_basis(attempts),
+        str(path),
+        harness,
+        notes=(*_notes_on_tries(attempts, harness), *notes),
+        goal_digests={case: digest(target) for case, (_, target) in tasks.items()},
+    )
+
+
+def _recorded_case(name: str, input: Any, target: Any) -> Case:
     return Case(name, input, (Expectation(WHOLE_OUTPUT, RECORDED, target),) if target not in (None, "", []) else ())
 
 
-def with_cases(plan: Plan, cases: Mapping[str, Case]) -> Plan:
-    return replace(plan, cases=tuple(cases.get(case.id, case) for case in plan.cases))
+def _notes_on_tries(attempts: Sequence[Attempt], harness: str) -> Iterator[str]:
+    if retries := sum(attempt.number > 1 for attempt in attempts):
+        yield f"{harness} threw away {count(retries, 'errored try', 'errored tries')}, with what was spent."
+    if from_cache := sum(attempt.stop_reason == StopReason.CACHED for attempt in attempts):
+        yield f"{count(from_cache, 'answer')} came from {harness}'s cache; run again with the cache off."
+
+
+def notes_on_simulated_user(costs: Iterable[float | None], harness: str) -> Iterator[str]:
+    if total := sum(filter(None, map(known_dollars, costs)), Decimal(0)):
+        yield f"The simulated user cost ${plain(round(total, 4))} more, as {harness} reported it."
 
 
 def with_verdicts(attempt: Attempt, verdicts: Mapping[str, bool | None], reasons: Mapping[str, str] = {}) -> Attempt:
@@ -155,15 +183,3 @@ def unique_names(names: Iterable[str]) -> list[str]:
 
 def digest(value: Any) -> str:
     return f"{zlib.crc32(json.dumps(value, sort_keys=True).encode()):08x}"
-
-
-def common_notes(attempts: Sequence[Attempt], harness: str, user_costs: Iterable[float | None] = ()) -> list[str]:
-    """Notes on discarded tries, cached answers and what a simulated user cost."""
-    notes = []
-    if retries := sum(attempt.number > 1 for attempt in attempts):
-        notes.append(f"{harness} threw away {count(retries, 'errored try', 'errored tries')}, with what was spent.")
-    if from_cache := sum(attempt.stop_reason == StopReason.CACHED for attempt in attempts):
-        notes.append(f"{count(from_cache, 'answer')} came from {harness}'s cache; run again with the cache off.")
-    if simulated := sum(filter(None, map(known_dollars, user_costs)), Decimal(0)):
-        notes.append(f"The simulated user cost ${plain(round(simulated, 4))} more, as {harness} reported it.")
-    return notes

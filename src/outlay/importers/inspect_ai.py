@@ -22,19 +22,11 @@ from outlay.importers import harness
 from outlay.importers.harness import Count, Repeats, Seconds
 from outlay.importers.plans import infer_plan
 from outlay.importers.spend import RoundPricer, total_spend
-from outlay.importers.steps import LazyCalls, call_without_usage, chat_step, objects_in, text_of, tools_of
+from outlay.importers.steps import LazyCalls, call_without_usage, chat_step, objects_in, with_reply
 
 FORMAT = "Inspect's log"
-_VERDICT_BY_WORD = {
-    "c": True,
-    "yes": True,
-    "true": True,
-    "i": False,
-    "p": False,
-    "n": False,
-    "no": False,
-    "false": False,
-}
+_PASSES, _FAILS = ("c", "yes", "true"), ("i", "p", "n", "no", "false")
+"""Inspect's letters are for correct, incorrect, partial and no answer."""
 _STOP_REASON_BY_LIMIT = {"time": StopReason.TIMEOUT, "working": StopReason.TIMEOUT, "operator": StopReason.INTERRUPTED}
 _LEAST_LONG_CONTEXT = 32_000
 T = TypeVar("T")
@@ -69,10 +61,9 @@ class _Score(Struct):
     explanation: Any = None
 
     def reason(self) -> str:
-        answered = [f"its answer was {quoted(self.answer, 200)}"] if self.answer else []
-        return "; ".join(
-            answered + ([str(self.explanation)] if self.explanation not in (None, "", self.answer) else [])
-        )
+        answer = f"its answer was {quoted(self.answer, 200)}" if self.answer else ""
+        explanation = "" if self.explanation in (None, self.answer) else str(self.explanation)
+        return "; ".join(filter(None, (answer, explanation)))
 
 
 class _Error(Struct):
@@ -175,10 +166,11 @@ class _Log(Struct):
 
 
 def read(path: Path, content: bytes) -> Round:
+    def transcripts() -> list[_Transcript]:
+        return harness.decode(content, _Transcripts, path, FORMAT).samples or []
+
     log = _decode_log(path, content)
-    return _round(
-        path, log, log.samples or [], lambda: harness.decode(content, _Transcripts, path, FORMAT).samples or []
-    )
+    return _round(path, log, log.samples or [], transcripts)
 
 
 def read_archive(path: Path, archive: ZipFile) -> Round:
@@ -194,10 +186,10 @@ def read_archive(path: Path, archive: ZipFile) -> Round:
             yield from samples(again, _Transcript)
 
     absolute_path = path.absolute()
-    header = (
-        "header.json" if "header.json" in archive.namelist() else "_journal/start.json"
-    )  # all that a killed log has
-    return _round(path, _decode_log(path, read_member(archive, header)), samples(archive, _Sample), transcripts)
+    # A killed log has only the header that it started with.
+    header = "header.json" if "header.json" in archive.namelist() else "_journal/start.json"
+    log = _decode_log(path, read_member(archive, header))
+    return _round(path, log, samples(archive, _Sample), transcripts)
 
 
 def _decode_log(path: Path, content: bytes) -> _Log:
@@ -208,7 +200,7 @@ def _decode_log(path: Path, content: bytes) -> _Log:
 def _round(
     path: Path, log: _Log, samples: Iterable[_Sample], transcripts: Callable[[], Iterable[_Transcript]]
 ) -> Round:
-    pricer, attempts, targets, recorded = RoundPricer(), [], {}, {}
+    pricer, attempts, tasks = RoundPricer(), [], {}
     created = harness.known_instant(log.eval.created)
 
     @cache
@@ -222,17 +214,12 @@ def _round(
         errors = [each.message for each in sample.error_retries or ()]
         attempt = _attempt(sample, log.eval, pricer, calls_of((sample.id, sample.epoch)))
         attempts += harness.with_discarded_tries(attempt, errors)
-        if attempt.case not in recorded:
-            targets[attempt.case] = harness.digest(sample.target)
-            recorded[attempt.case] = harness.recorded_case(attempt.case, sample.input, sample.target)
+        tasks[attempt.case] = sample.input, sample.target
     planned = log.eval.dataset.sample_ids
     cases = None if planned is None else map(str, planned)
     plan = infer_plan(attempts, cases, log.eval.config.epochs or 1, [log.eval.model or DEFAULT_CONFIGURATION])
-    notes = (*harness.common_notes(attempts, "Inspect"), *_notes(log, attempts))
     return pricer.with_price_notes(
-        Round(
-            harness.with_cases(plan, recorded), tuple(attempts), str(path), "Inspect", notes=notes, goal_digests=targets
-        )
+        harness.recorded_round(path, "Inspect", plan, attempts, tasks, _notes(log, attempts))
     )
 
 
@@ -291,13 +278,7 @@ def _calls(sample: _Transcript, created: datetime | None, pricer: RoundPricer) -
             call = _call(event, harness.known_instant(event.timestamp) or created, pricer)
             choices = objects_in(event.output.choices) if isinstance(event.output, _ReplyWithText) else []
             for reply in objects_in([whole(choice.get("message")) for choice in choices[:1]]):
-                messages = before.get(str(reply.get("id")), ())
-                call = replace(
-                    call,
-                    tools=tools_of(reply.get("tool_calls")),
-                    reply=text_of(reply.get("content")),
-                    messages=messages,
-                )
+                call = replace(with_reply(call, reply), messages=before.get(str(reply.get("id")), ()))
             yield call
 
 
@@ -319,8 +300,9 @@ def _spend(sample: _Sample, priced_at: datetime | None, pricer: RoundPricer) -> 
     for model, counts in sample.model_usage.items():
         tokens = counts.tokens()  # all 0 where the provider gave no counts
         reported = harness.known_dollars(counts.total_cost)
-        if reported is None and (each_call := _tokens_by_call(sample, model)) and Tokens.sum(each_call) == tokens:
-            # Only single calls show whether a long-context rate applied.
+        # Only single calls show whether a long-context rate applied.
+        each_call = _tokens_by_call(sample, model) if reported is None and tokens.prompt > _LEAST_LONG_CONTEXT else []
+        if each_call and Tokens.sum(each_call) == tokens:
             parts += (Spend(each, pricer.cost(ModelUsage(model, each), priced_at)) for each in each_call)
         else:
             parts.append(pricer.spend(model, tokens if tokens.total else None, priced_at, reported))
@@ -328,9 +310,6 @@ def _spend(sample: _Sample, priced_at: datetime | None, pricer: RoundPricer) -> 
 
 
 def _tokens_by_call(sample: _Sample, model: str) -> list[Tokens]:
-    """Empty if the sample is too small for any long-context rate."""
-    if sample.model_usage[model].tokens().prompt <= _LEAST_LONG_CONTEXT:
-        return []
     replies = (
         each.output for each in sample.events if each.event == "model" and each.model == model and each.cache != "read"
     )
@@ -346,8 +325,8 @@ def _verdicts(name: str, value: Any) -> Iterator[tuple[str, bool | None]]:
     if isinstance(value, dict | list):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _verdicts(f"{name}.{key}", part)
-    elif isinstance(value, str) and value.lower() in _VERDICT_BY_WORD:
-        yield name, _VERDICT_BY_WORD[value.lower()]
+    elif isinstance(value, str) and value.lower() in (*_PASSES, *_FAILS):
+        yield name, value.lower() in _PASSES
     else:
         try:
             yield name, harness.is_full_marks(float(value))

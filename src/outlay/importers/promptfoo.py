@@ -20,7 +20,7 @@ from outlay.core.tokens import Tokens
 from outlay.importers import harness
 from outlay.importers.harness import Count, Repeats, Seconds
 from outlay.importers.plans import infer_plan
-from outlay.importers.spend import on_one_basis, reported_spend
+from outlay.importers.spend import reported_spend
 
 FORMAT = "promptfoo's results"
 _ASSERTION_FAILED, _ERROR = 1, 2
@@ -138,45 +138,46 @@ class _FileVersion(Struct):
 def read(path: Path, content: bytes) -> Round:
     harness.check_version(harness.decode(content, _FileVersion, path, FORMAT).results.version, (3,), path, FORMAT)
     file = harness.decode(content, _File, path, FORMAT)
-    rows = sorted(file.results.results, key=lambda row: row.test_idx)
-    columns, groups = _column_names(file.results.prompts), list(map(_repeat_key, rows))
+    rows, stats = sorted(file.results.results, key=lambda row: row.test_idx), file.results.stats
+    columns, keys = _column_names(file.results.prompts), list(map(_repeat_key, rows))
     if any(row.prompt_idx >= len(columns) for row in rows):
         raise OutlayError("a result is of a prompt that the file does not list", "export the round again", path)
-    tests = {group: row.test_case for group, row in zip(groups, rows, strict=True)}
-    unrun = _tests_without_rows(file.config, list(tests.values()))
-    names = _case_names([*tests.values(), *(unrun or ())])
-    case_of, attempts = dict(zip(tests, names, strict=False)), []
+    ran = {key: row.test_case for key, row in zip(keys, rows, strict=True)}
+    unrun = _tests_without_rows(file.config, list(ran.values()))
+    tests = _by_case_name([*ran.values(), *(unrun or ())])
+    case_of, attempts = dict(zip(ran, tests, strict=False)), []
     seen: Counter[tuple[int, str]] = Counter()
-    for group, row in zip(groups, rows, strict=True):
-        seen[row.prompt_idx, group] += 1
-        repeat = seen[row.prompt_idx, group] if row.repeat_index is None else row.repeat_index + 1
-        attempts.append(_attempt(row, columns[row.prompt_idx], case_of[group], repeat))
+    for key, row in zip(keys, rows, strict=True):
+        seen[row.prompt_idx, key] += 1
+        repeat = seen[row.prompt_idx, key] if row.repeat_index is None else row.repeat_index + 1
+        attempts.append(_attempt(row, columns[row.prompt_idx], case_of[key], repeat))
+
     # A test may ask for more repeats than the round does.
     options = file.runtime_options
     repeats = max([options.repeat or 1, *(each.repeat for each in attempts)]) if options else None
-    stats = file.results.stats
-    stats_match_rows = (stats.successes, stats.failures + stats.errors) == _passed_and_not(rows)
-    by_name = dict(zip(names, [*tests.values(), *(unrun or ())], strict=True))
-    recorded = {name: harness.recorded_case(name, test.vars, test.asserts) for name, test in by_name.items()}
-    plan = harness.with_cases(infer_plan(attempts, None if unrun is None else names, repeats, columns), recorded)
-    provider_ids = {row.prompt_idx: str(row.provider.get("id")) for row in rows if isinstance(row.provider, dict)}
-    left_out = {
-        (columns[at], name)
-        for name, test in by_name.items()
-        for at, column in enumerate(file.results.prompts)
-        if not _allows(test.prompts, column.label, column.id)
-        or not _allows(test.providers, column.provider, provider_ids.get(at))
-    }
-    return Round(
-        _without(plan, left_out - {(each.configuration, each.case) for each in attempts}),
-        on_one_basis(attempts),
-        str(path),
-        "promptfoo",
-        elapsed_seconds=stats.duration_ms / 1000 if stats.duration_ms and stats_match_rows else None,
+    plan = infer_plan(attempts, None if unrun is None else tests, repeats, columns)
+    left_out = _left_out(file.results, columns, tests) - {(each.configuration, each.case) for each in attempts}
+    tasks = {name: (test.vars, test.asserts) for name, test in tests.items()}
+    disagreement = list(_notes_on_summary(stats, rows))
+    round = harness.recorded_round(path, "promptfoo", _without(plan, left_out), attempts, tasks, disagreement)
+    return replace(
+        round,
+        elapsed_seconds=stats.duration_ms / 1000 if stats.duration_ms and not disagreement else None,
         started_at=harness.known_instant(file.results.timestamp),
-        notes=(*harness.common_notes(attempts, "promptfoo"), *_notes(rows, None if stats_match_rows else stats)),
-        goal_digests={case_of[group]: harness.digest(test.asserts) for group, test in tests.items()},
+        goal_digests={case: round.goal_digests[case] for case in case_of.values()},  # only a row has all its assertions
     )
+
+
+def _left_out(results: _Results, columns: Sequence[str], tests: dict[str, _Test]) -> set[tuple[str, str]]:
+    """The configurations and cases that a test's `prompts` or `providers` keep apart."""
+    ids = {row.prompt_idx: str(row.provider.get("id")) for row in results.results if isinstance(row.provider, dict)}
+    return {
+        (columns[at], name)
+        for name, test in tests.items()
+        for at, column in enumerate(results.prompts)
+        if not _allows(test.prompts, column.label, column.id)
+        or not _allows(test.providers, column.provider, ids.get(at))
+    }
 
 
 def _allows(references: Any, label: str, id: str | None) -> bool:
@@ -253,8 +254,8 @@ def _expanded(test: _Test, kept: set[str]) -> Iterator[_Test]:
         yield structs.replace(test, vars=dict(zip(variables, values, strict=True)))
 
 
-def _case_names(tests: Sequence[_Test]) -> list[str]:
-    """A test's description if it alone has it, and otherwise its variables too, so that two rounds agree."""
+def _by_case_name(tests: Sequence[_Test]) -> dict[str, _Test]:
+    """A test is named by its description if it alone has it, or else by its variables too, so that two rounds agree."""
     described = Counter(str(test.description) for test in tests)
 
     def name(test: _Test) -> str:
@@ -268,7 +269,7 @@ def _case_names(tests: Sequence[_Test]) -> list[str]:
             variables = f"{variables[:50]}… {harness.digest(variables)}"
         return f"{description} {variables}".strip() or "test"
 
-    return harness.unique_names(map(name, tests))
+    return dict(zip(harness.unique_names(map(name, tests)), tests, strict=True))
 
 
 def _attempt(row: _Row, configuration: str, case: str, repeat: int) -> Attempt:
@@ -311,12 +312,8 @@ def _failed_score(grade: _Grade) -> FieldScore:
     return FieldScore(str(kind or "assertion"), harness.RECORDED, False, detail=str(grade.reason or "")[:2000])
 
 
-def _passed_and_not(rows: Sequence[_Row]) -> tuple[int, int]:
+def _notes_on_summary(stats: _Stats, rows: Sequence[_Row]) -> Iterator[str]:
     passed = sum(row.success for row in rows)
-    return passed, len(rows) - passed
-
-
-def _notes(rows: Sequence[_Row], wrong_stats: _Stats | None) -> Iterator[str]:
-    if wrong_stats:
-        claimed = f"{wrong_stats.successes:,} passed and {wrong_stats.failures + wrong_stats.errors:,} did not"
-        yield "promptfoo's own summary says {}, but its rows say {:,} and {:,}.".format(claimed, *_passed_and_not(rows))
+    if (stats.successes, stats.failures + stats.errors) != (passed, len(rows) - passed):
+        claimed = f"{stats.successes:,} passed and {stats.failures + stats.errors:,} did not"
+        yield f"promptfoo's own summary says {claimed}, but its rows say {passed:,} and {len(rows) - passed:,}."

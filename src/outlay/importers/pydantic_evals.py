@@ -13,7 +13,7 @@ from outlay.core.stop_reasons import StopReason
 from outlay.importers import harness
 from outlay.importers.harness import Seconds
 from outlay.importers.plans import infer_plan
-from outlay.importers.spend import on_one_basis, reported_spend
+from outlay.importers.spend import reported_spend
 
 FORMAT = "pydantic-evals' report"
 _REPEAT = re.compile(r" \[(\d{1,9})/(\d{1,9})\]$")
@@ -62,17 +62,14 @@ class _Report(Struct):
 
 def read(path: Path, content: bytes) -> Round:
     report = harness.decode(content, _Report, path, FORMAT)
-    attempts, expected, recorded, repeats = [], {}, {}, 1
+    attempts, tasks, repeats = [], {}, 1
     for run in (*report.cases, *report.failures):
         # The repeat is only in the name, as in `c01 [2/3]`.
         numbers = _REPEAT.search(run.name) if run.source_case_name else None
         repeats = max(repeats, int(numbers[2]) if numbers else 1)
         attempts.append(_attempt(run, int(numbers[1]) if numbers else 1))
-        if (case := attempts[-1].case) not in recorded:
-            expected[case] = harness.digest(run.expected_output)
-            recorded[case] = harness.recorded_case(case, run.inputs, run.expected_output)
-    plan = harness.with_cases(infer_plan(attempts, None, repeats), recorded)
-    return Round(plan, on_one_basis(attempts), str(path), "pydantic-evals", goal_digests=expected)
+        tasks[attempts[-1].case] = run.inputs, run.expected_output
+    return harness.recorded_round(path, "pydantic-evals", infer_plan(attempts, None, repeats), attempts, tasks)
 
 
 def _attempt(run: _Run, repeat: int) -> Attempt:

@@ -1,14 +1,13 @@
 """An imported attempt's steps: its model calls, with the messages and tools around them."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from outlay.core.money import Cost
 from outlay.core.usage import Message, ModelCall, ToolCall
+from outlay.vendors.reply import ToolSoFar, text_of
 
 
 class LazyCalls(Sequence[ModelCall]):
@@ -55,37 +54,28 @@ def with_messages(conversation: Iterable[Message | ModelCall]) -> Iterator[Model
             pending.clear()
 
 
-def text_of(content: Any) -> str:
-    """A message's text, whether its content is a string or a list of parts. Images and reasoning are left out."""
-    if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
-        return "\n".join(part for part in parts if isinstance(part, str))
-    return "" if content is None else content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
-
-
 def tools_of(tool_calls: Any) -> tuple[ToolCall, ...]:
     """The tools in a reply, in OpenAI's shape or in the flat ones of Inspect, tau2-bench and Harbor."""
     tools = []
-    for call in tool_calls if isinstance(tool_calls, list) else ():
-        if isinstance(call, dict):
-            fields = call["function"] if isinstance(call.get("function"), dict) else call
-            name, arguments = (
-                fields.get("name") or fields.get("function") or fields.get("function_name"),
-                fields.get("arguments"),
-            )
-            if isinstance(arguments, str):
-                with suppress(ValueError, RecursionError):
-                    arguments = json.loads(arguments)
-            tools.append(ToolCall(str(name or ""), arguments, str(call.get("id") or call.get("tool_call_id") or "")))
+    for call in objects_in(tool_calls):
+        fields = call["function"] if isinstance(call.get("function"), dict) else call
+        name = fields.get("name") or fields.get("function") or fields.get("function_name") or ""
+        tool = ToolSoFar(name, call.get("id") or call.get("tool_call_id"))
+        tool.add(fields.get("arguments"))
+        tools.append(tool.call())
     return tuple(tools)
+
+
+def with_reply(call: ModelCall, message: dict[str, Any]) -> ModelCall:
+    return replace(call, tools=tools_of(message.get("tool_calls")), reply=text_of(message.get("content")))
 
 
 def chat_step(message: dict[str, Any], call: ModelCall) -> Message | ModelCall:
     """One message of a chat. An assistant's is the reply of `call`."""
-    role, text = str(message.get("role", "")), text_of(message.get("content"))
-    if role == "assistant":
-        return replace(call, tools=tools_of(message.get("tool_calls")), reply=text)
-    return Message(role, text, str(message.get("tool_call_id") or message.get("id") or "") if role == "tool" else "")
+    if (role := str(message.get("role", ""))) == "assistant":
+        return with_reply(call, message)
+    answered = str(message.get("tool_call_id") or message.get("id") or "") if role == "tool" else ""
+    return Message(role, text_of(message.get("content")), answered)
 
 
 def objects_in(items: Any) -> list[dict[str, Any]]:

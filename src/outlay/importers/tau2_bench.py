@@ -1,5 +1,6 @@
 """tau2-bench's results: one file, or a `results.json` beside a folder with a file for each simulation."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -16,8 +17,9 @@ from outlay.core.usage import Message, ModelCall, ModelUsage
 from outlay.importers import harness
 from outlay.importers.harness import Count, Repeats, Seconds
 from outlay.importers.plans import infer_plan
-from outlay.importers.spend import on_one_basis, reported_cost, reported_spend
-from outlay.importers.steps import LazyCalls, call_without_usage, chat_step, objects_in, text_of, with_messages
+from outlay.importers.spend import reported_cost, reported_spend
+from outlay.importers.steps import LazyCalls, call_without_usage, chat_step, objects_in, with_messages
+from outlay.vendors.reply import text_of
 
 FORMAT = "tau2-bench's results"
 _FINISHED = ("agent_stop", "user_stop")
@@ -71,7 +73,8 @@ class _Reward(Struct):
                 if check.get(verdict) is False:
                     what = check.get(subject)
                     if isinstance(what, dict):
-                        what = f"{what.get('func_name') or what.get('name')} {text_of(what.get('arguments'))}"
+                        arguments = json.dumps(what.get("arguments") or {}, ensure_ascii=False)
+                        what = f"{what.get('func_name') or what.get('name')} {arguments}"
                     yield f"not met: {what}"
 
 
@@ -131,21 +134,10 @@ def read(path: Path, content: bytes) -> Round:
             _attempt(each, model), ["the simulated user hallucinated"] * each.hallucination_retries_used
         )
     ]
-    goals = {str(task.id): harness.digest(task.evaluation_criteria) for task in results.tasks}
-    plan = infer_plan(attempts, goals, results.info.num_trials, [model or DEFAULT_CONFIGURATION])
-    recorded = {
-        str(task.id): harness.recorded_case(str(task.id), task.user_scenario, task.evaluation_criteria)
-        for task in results.tasks
-    }
-    notes = tuple(harness.common_notes(attempts, "tau2-bench", (each.user_cost for each in simulations)))
-    return Round(
-        harness.with_cases(plan, recorded),
-        on_one_basis(attempts),
-        str(path),
-        "tau2-bench",
-        notes=notes,
-        goal_digests=goals,
-    )
+    tasks = {str(task.id): (task.user_scenario, task.evaluation_criteria) for task in results.tasks}
+    plan = infer_plan(attempts, tasks, results.info.num_trials, [model or DEFAULT_CONFIGURATION])
+    notes = harness.notes_on_simulated_user((each.user_cost for each in simulations), "tau2-bench")
+    return harness.recorded_round(path, "tau2-bench", plan, attempts, tasks, notes)
 
 
 def _attempt(run: _Simulation, model: str | None) -> Attempt:

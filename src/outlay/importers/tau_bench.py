@@ -48,14 +48,14 @@ def read(path: Path, content: bytes) -> Round:
     def calls(at: int) -> Iterator[ModelCall]:
         return with_messages(chat_step(each, call_without_usage("")) for each in objects_in(transcripts()[at].traj))
 
-    attempts = tuple(_attempt(run, LazyCalls(partial(calls, at))) for at, run in enumerate(runs))
-    tasks = {str(run.task_id): run.info.task for run in runs if run.info.task}
-    goals = {name: harness.digest([task.actions, task.outputs]) for name, task in tasks.items()}
-    wanted = {name: {"actions": task.actions, "outputs": task.outputs} for name, task in tasks.items()}
-    recorded = {name: harness.recorded_case(name, task.instruction, wanted[name]) for name, task in tasks.items()}
-    notes = harness.common_notes(attempts, "tau-bench", (run.info.user_cost for run in runs))
-    plan = harness.with_cases(infer_plan(attempts), recorded)
-    return Round(plan, attempts, str(path), "tau-bench", notes=tuple(notes), goal_digests=goals)
+    attempts = [_attempt(run, LazyCalls(partial(calls, at))) for at, run in enumerate(runs)]
+    tasks = {
+        str(run.task_id): (task.instruction, {"actions": task.actions, "outputs": task.outputs})
+        for run in runs
+        if (task := run.info.task)
+    }
+    notes = harness.notes_on_simulated_user((run.info.user_cost for run in runs), "tau-bench")
+    return harness.recorded_round(path, "tau-bench", infer_plan(attempts), attempts, tasks, notes)
 
 
 def _attempt(run: _Run, calls: LazyCalls) -> Attempt:

@@ -13,23 +13,20 @@ from outlay.reports.page import Axis, Chart, Page, Point, Series, Tile
 from outlay.reports.terminal import columns_of
 
 _ROOM_FOR_ACCOUNTS = 56  # of 80 columns, beside the labels
-_LONGEST_DURATION_SECONDS = Decimal("1e15")  # amounts reach far beyond a float
 MOST_TILES = 6
 MOST_CHARTED = 40
 MOST_SIDE_BY_SIDE = 6
-_FOOTNOTE = "Costs include failed attempts and retries. Rates are over planned tasks."
 
 Column = dict[str, Span]
 """A configuration's cells by their labels. The one with no label heads the column."""
 
 
 def document(report: Summary) -> Document:
-    accounts = _accounts(report)
     basis = figures.BASIS_LABELS[report.basis] if report.basis else "list prices and reported costs: see each basis"
     parts: list[Part] = [Heading(f"Cost per accepted task ({basis})")]
     groups = list(_groups_that_fit(_columns(report)))
     if report.overall or len(groups) > 1:
-        parts.append(_overview(sorted(accounts, key=_cheapest_first)))
+        parts.append(_overview(_ranked(report)))
     if len(report.overall) > 1:
         parts.append(Span(_finding(report), "strong"))
     parts += map(_side_by_side, groups)
@@ -38,24 +35,23 @@ def document(report: Summary) -> Document:
     return [*parts, Span(" ".join(_footnotes(report)), "dim")]
 
 
-def _accounts(report: Summary) -> Sequence[ConfigurationSummary]:
-    """A round's repeats are added up, or the luckiest would read as the winner."""
-    return report.overall or report.configurations
+def _ranked(report: Summary) -> list[ConfigurationSummary]:
+    """The configurations, cheapest first. A round's repeats are added up, or the luckiest would read as the winner."""
+    return sorted(
+        report.overall or report.configurations,
+        key=lambda each: (each.cost_per_accepted_task is None, each.cost_per_accepted_task or 0),
+    )
 
 
 def _finding(report: Summary) -> str:
     """Which configuration is cheapest, and how far that can be trusted."""
-    accounts = sorted(_accounts(report), key=_cheapest_first)
-    first = accounts[0]
-    if (
-        first.cost_per_accepted_task is None
-        or len({(each.cost.currency, each.cost.basis) for each in accounts if each.attempts}) > 1
-    ):
+    accounts = _ranked(report)
+    first, kinds = accounts[0], {(each.cost.currency, each.cost.basis) for each in accounts if each.attempts}
+    if first.cost_per_accepted_task is None or len(kinds) > 1:
         return "These costs cannot be ranked."
     fact = f"{first.label} is cheapest, at {_unit_cost(first).text} an accepted task"
-    if unranked := [
-        each.label for each in accounts if each.why_no_cost_per_accepted_task not in ("", "no task accepted")
-    ]:
+    unranked = [each.label for each in accounts if each.why_no_cost_per_accepted_task not in ("", "no task accepted")]
+    if unranked:
         return f"{fact}, of those whose cost is known; that of {some(unranked)} is not."
     if all(each.cost_per_accepted_task is None for each in accounts[1:]):
         return f"Only {first.label} had a task accepted, at {_unit_cost(first).text} each."
@@ -67,12 +63,12 @@ def _finding(report: Summary) -> str:
 def _footnotes(report: Summary) -> Iterator[str]:
     if repeats := max((each.repeat or 0 for each in report.configurations), default=0):
         yield f"Each case counts as a task in each of its {repeats:,} repeats; the JSON has them apart."
-    yield _FOOTNOTE
+    yield "Costs include failed attempts and retries. Rates are over planned tasks."
 
 
 def _columns(report: Summary) -> list[Column]:
     """A round's columns are in the order of its overview, and lack people's minutes, which a round does not record."""
-    accounts = sorted(report.overall, key=_cheapest_first) or report.configurations
+    accounts = _ranked(report) if report.overall else report.configurations
     judged = any(account.judge_cost for account in accounts)
     return [_column(account, judged, report.basis is None, not report.overall) for account in accounts]
 
@@ -84,7 +80,7 @@ def _side_by_side(columns: Sequence[Column]) -> Table:
 
 
 def _caveats(report: Summary) -> list[str]:
-    return [*(gap for account in _accounts(report) for gap in _gaps(account)), *report.warnings]
+    return [*(gap for account in report.overall or report.configurations for gap in _gaps(account)), *report.warnings]
 
 
 def _column(account: ConfigurationSummary, judged: bool, mixed: bool, with_minutes: bool) -> Column:
@@ -107,7 +103,7 @@ def _column(account: ConfigurationSummary, judged: bool, mixed: bool, with_minut
         "Input tokens, uncached": _tokens(account.input_uncached_tokens),
         "Input tokens, cached": _tokens(account.input_cached_tokens),
         "Output tokens": _tokens(account.output_tokens),
-        "Attempt time, summed": _duration(seconds),
+        "Attempt time, summed": figures.duration(None if seconds is None else float(seconds)),
     }
     if with_minutes:
         cells["Human review"] = _minutes(account.human_review_minutes)
@@ -139,15 +135,12 @@ def _overview(accounts: Sequence[ConfigurationSummary]) -> Table:
     }
     if not any(each.interval for each in accounts):
         del columns["95% interval"]
-    return Table(
-        list(columns), [[cell(each) for cell in columns.values()] for each in accounts], "l" + "r" * (len(columns) - 1)
-    )
+    rows = [[cell(each) for cell in columns.values()] for each in accounts]
+    return Table(list(columns), rows, "l".ljust(len(columns), "r"))
 
 
 def _interval(account: ConfigurationSummary) -> str:
-    return (
-        "–".join(figures.money(end, account.cost.currency) for end in account.interval) if account.interval else "n/a"
-    )
+    return "–".join(figures.money(end, account.cost.currency) for end in account.interval or ()) or "n/a"
 
 
 def _gaps(account: ConfigurationSummary) -> Iterator[str]:
@@ -199,18 +192,12 @@ def _tokens(tokens: int | None) -> str:
     return "unknown" if tokens is None else f"{tokens:,}"
 
 
-def _duration(seconds: Decimal | None) -> str:
-    if seconds is not None and seconds > _LONGEST_DURATION_SECONDS:
-        return f"{seconds:.3g} s"
-    return figures.duration(None if seconds is None else float(seconds))
-
-
 def _minutes(minutes: Decimal) -> str:
     return f"{minutes:,.2f}".rstrip("0").removesuffix(".") + " min"
 
 
 def page(report: Summary) -> Page:
-    accounts = sorted(_accounts(report), key=_cheapest_first)
+    accounts = _ranked(report)
     charted = accounts[:MOST_CHARTED]
     alike: dict[tuple[str, str], list[ConfigurationSummary]] = defaultdict(list)
     for account in charted:
@@ -238,10 +225,6 @@ def page(report: Summary) -> Page:
         ],
         limits=limits,
     )
-
-
-def _cheapest_first(account: ConfigurationSummary) -> tuple[bool, Decimal]:
-    return account.cost_per_accepted_task is None, account.cost_per_accepted_task or Decimal(0)
 
 
 def _tiles(accounts: Sequence[ConfigurationSummary]) -> list[Tile]:
