@@ -13,7 +13,10 @@ import sys
 def main(arguments):
     program = shutil.which("outlay")
     if program:
-        return subprocess.call([program, *arguments])
+        # Outlay prints text to a terminal, which some agents' shells are. Through a pipe it prints the original's JSON.
+        done = subprocess.run([program, *arguments], stdout=subprocess.PIPE)
+        sys.stdout.buffer.write(done.stdout)
+        return done.returncode
     print("[estimator] WARN: outlay is not on the PATH; install it", file=sys.stderr)
     # A capture must never block the closing of a cycle. Its requests are left for the next one.
     if "capture" in arguments:

@@ -543,3 +543,68 @@ def test_requests_from_a_folder_above_are_named_beside_the_figure(repo, home):
 
     assert repo.changes() == [("cart", "merged", 1)]
     assert "Left out: 1 request ($6.00) from a folder above" in outlay.format_report(repo.report).partition("State")[0]
+
+
+@pytest.mark.parametrize("neighbour_too", [False, True])
+def test_a_session_from_a_folder_above_counts_if_it_committed_only_here(repo, home, neighbour_too):
+    repo.git("init", "-b", "main", other := home / "other")
+    repo.git("checkout", "-b", "cart")
+    for folder in (repo.root, other if neighbour_too else repo.root):
+        repo.claude(2, "above", cwd=home, branch="HEAD")
+        repo.commit(cwd=folder)
+    repo.claude(1, "above", cwd=home, branch="HEAD")
+    repo.git("checkout", "main")
+    land(repo, "cart", "merge")
+    repo.wait(hours=1)
+    repo.claude(16, "above", cwd=home, branch="HEAD")
+
+    found = repo.changes()
+
+    assert ("Left out" if neighbour_too else "Included") in repo.report.caveats[0]
+    assert found == ([] if neighbour_too else [("cart", "merged", 5)])
+
+
+def test_a_commit_by_an_agent_inside_is_not_that_of_one_above(repo, home):
+    repo.git("checkout", "-b", "cart")
+    repo.claude(8, "above", cwd=home, branch="HEAD")
+    repo.claude(1, "inside", branch="cart")
+    repo.commit()
+    repo.claude(1, "inside", branch="cart")
+    repo.claude(8, "above", cwd=home, branch="HEAD")
+
+    assert repo.changes() == [("cart", "open", 2)]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_reverted_work_is_abandoned_until_it_is_applied_again(repo, style):
+    repo.branch("tax", 1)
+    land(repo, "tax", "merge")
+    repo.branch("cart", 2)
+    land(repo, "cart", style)
+    undone = [("-m", 1, "HEAD")] if "merge" in style else [("HEAD",)] if style == "squash" else [("HEAD",), ("HEAD~2",)]
+
+    for arguments in undone:
+        assert repo.changes()[1] == ("cart", "merged", 2)
+        repo.git("revert", "--no-edit", *arguments)
+    assert repo.changes() == [("tax", "merged", 1), ("cart", "abandoned", 2)]
+    assert (repo.report.changes[0].reason, repo.report.cost_per_merged_change) == ("reverted", Decimal("4.5"))
+    repo.git("revert", "--no-edit", "HEAD")
+    assert repo.changes()[1] == ("cart", "merged", 2)
+
+
+@pytest.mark.parametrize("subject", ['Revert "Add a cart" (#9)', 'Revert "Add a cart (#7)" (#9)'])
+def test_a_revert_that_a_server_squashed_is_known_by_its_subject(repo, subject):
+    repo.branch("cart")
+    repo.squash("cart", "Add a cart (#7)")
+    repo.git("revert", "--no-commit", "HEAD")
+    repo.git("commit", "-m", subject)
+
+    assert repo.changes() == [("cart", "abandoned", 1)]
+
+
+def test_a_reverted_commit_on_the_default_branch_is_abandoned(repo):
+    repo.claude()
+    repo.commit()
+    repo.git("revert", "--no-edit", "HEAD")
+
+    assert repo.changes() == [("main", "abandoned", 1)]

@@ -1,6 +1,7 @@
 """Each request lands in exactly one cycle, whatever happens around it."""
 
 import json
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -256,15 +257,35 @@ def test_the_cycles_add_up_to_the_work_whatever_the_order_of_events(new_shop, mo
     assert sum(work for _, work in shop.works()) == sum(outputs.values())
 
 
-def test_a_request_dated_within_older_work_is_reported_once(shop):
+@pytest.mark.parametrize("from_watermark", [True, False])
+@pytest.mark.parametrize("rebuilt", [True, False])
+def test_a_new_request_dated_within_older_work_is_taken_alone(shop, from_watermark, rebuilt):
     shop.reply(5, "old")
     shop.wait(hours=1)
     shop.reply(5, "old")
     shop.begin()
+    if from_watermark:
+        shutil.rmtree(shop.root / ".git/outlay")
+        assert shop.capture() is None
+    if rebuilt:
+        shop.lose_ledger()
     shop.wait(minutes=-30)
     shop.reply(700, "old")
 
-    assert shop.capture() is None
-    assert "session old has 1 new request" in shop.last.warnings[0]
+    assert (shop.capture(), shop.last.warnings) == (700, ())
     assert (shop.capture(), shop.last.warnings) == (None, ())
-    assert shop.capture(session="old") == 710
+    assert shop.capture(session="old") == (None if from_watermark else 10)
+
+
+def test_old_logs_restored_into_many_older_sessions_stay_older_work(shop):
+    for session in "abcd":
+        shop.reply(5, session)
+    shop.begin()
+    shop.wait(hours=-1)
+    for session in "abcd":
+        shop.reply(100, session, subagent=True)
+
+    assert shop.capture() is None
+    assert "4 sessions turned up" in shop.last.warnings[0]
+    assert (shop.capture(), shop.last.warnings) == (None, ())
+    assert shop.capture(session="a") == 105

@@ -1,5 +1,7 @@
 """Forecasts from merged changes, and from captures with no level."""
 
+import csv
+
 import pytest
 
 import outlay
@@ -94,20 +96,44 @@ def test_a_cycle_is_a_floor_until_its_last_response_is_final(repo):
     assert (record["cost"]["total"], record["incomplete"]) == ("3", 0)
 
 
-def test_a_recorded_row_that_git_discards_is_given_back_in_a_warning(repo, write):
-    tasks = write("tasks.csv", "task_id,acceptance_id\ncart,tests\n")
+@pytest.fixture
+def record(repo, write):
+    """Record an attempt, known by its minutes. Gives the minutes that are then on file, and any warning of a loss."""
+    tasks, attempts = write("tasks.csv", "task_id,acceptance_id\ncart,tests\n"), repo.root / "a.csv"
 
     def record(minutes):
         repo.claude()
         given = {"configuration": "a", "task_id": "cart", "accepted": False, "fix_minutes": 0, "wall_seconds": 1}
-        done = outlay.record(tasks, repo.root / "a.csv", review_minutes=minutes, project_root=repo.root, **given)
-        return [warning for warning in done.warnings if "lost" in warning]
+        done = outlay.record(tasks, attempts, review_minutes=minutes, project_root=repo.root, **given)
+        on_file = [int(row["human_review_minutes"]) for row in csv.DictReader(attempts.read_text().splitlines())]
+        return on_file, " ".join(warning for warning in done.warnings if "lost" in warning)
 
+    return record
+
+
+def test_recorded_rows_that_git_discards_are_put_back_once(repo, record):
     record(1)
     repo.commit()
-    assert record(17) == []
+    assert (record(17), record(18)) == (([1, 17], ""), ([1, 17, 18], ""))
     repo.git("reset", "--hard")
-    (warning,) = record(3)
 
-    assert "human_review_minutes=17" in warning
-    assert record(4) == []
+    on_file, said = record(3)
+    assert (on_file, said.count("put back")) == ([1, 17, 18, 3], 2)
+    assert record(4) == ([1, 17, 18, 3, 4], "")
+    repo.git("reset", "--hard")
+    on_file, said = record(5)
+    assert on_file == [1, 5]
+    assert "human_review_minutes=17" in said
+
+
+@pytest.mark.parametrize("is_starting_over", [True, False])
+def test_a_row_that_the_user_removed_is_only_printed(repo, record, is_starting_over):
+    record(1)
+    record(2)
+    attempts = repo.root / "a.csv"
+    attempts.unlink() if is_starting_over else attempts.write_text(attempts.read_text().replace("\na,", "\nb,"))
+
+    on_file, said = record(3)
+    assert on_file == ([3] if is_starting_over else [1, 2, 3])
+    assert "human_review_minutes=2" in said
+    assert record(4)[1] == ""

@@ -52,3 +52,23 @@ def test_without_outlay_the_shim_warns_and_does_not_block_a_capture(home):
 
     assert (done.returncode, done.stdout) == (0, '{"skipped": true}\n')
     assert done.stderr.startswith("[estimator] WARN:")
+
+
+def test_a_terminal_gets_text_and_plain_warnings_except_through_the_shim(shop):
+    shop.reply(9, "older")
+    shop.reply(100)
+
+    def at_a_terminal(*program):
+        screen, terminal = os.openpty()
+        path = {"PATH": str(Path(sys.executable).parent)}
+        subprocess.run(
+            [sys.executable, *program], stdout=terminal, stderr=terminal, cwd=shop.root, env=os.environ | path
+        )
+        os.close(terminal)
+        with open(screen, "rb", buffering=0) as file:
+            return file.read(1 << 16).decode()
+
+    shown = at_a_terminal("-m", "outlay", "capture", "--spec-slug", "cart")
+    assert shown.startswith("warning: this first capture leaves out 1 older session")
+    assert "Captured cart" in shown
+    assert json.loads(at_a_terminal(PLUGIN / "aria/estimator.py", "history"))[0]["work_metric"] == 100

@@ -10,8 +10,8 @@ example:
 
 import argparse
 
-from outlay.cli.estimator import add_project_flag, add_scope_flags, scope_of, show_warnings
-from outlay.cli.output import add_output_flags, chosen_format, emit, emit_text
+from outlay.cli.estimator import add_project_flag, add_scope_flags, emit_with_warnings, scope_of, show_warnings
+from outlay.cli.output import add_output_flags, chosen_format, emit_text
 from outlay.core.errors import OutlayError
 
 
@@ -27,19 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.set_aside == (args.spec_slug is not None):
         raise OutlayError("give either --spec-slug or --set-aside", "see `outlay capture --help`")
+    from outlay.estimate.capture import capture, set_aside
+
     if args.set_aside:
-        from outlay.estimate.capture import set_aside
-
-        aside = set_aside("cycles", **scope_of(args))
-        show_warnings(aside.warnings)
-        emit(args, aside)
-        return 0
-    from outlay.estimate.capture import capture
-
+        return emit_with_warnings(args, set_aside("cycles", **scope_of(args)))
     report = capture(args.spec_slug, args.spec_level, args.n_tasks, **scope_of(args))
-    show_warnings(report.warnings)
-    if report.record is None and chosen_format(args) == "json":
-        emit_text(args, '{"skipped": true}\n')  # on one line, as the original prints it
-    else:
-        emit(args, report)
+    if report.record or chosen_format(args) != "json":
+        return emit_with_warnings(args, report)
+    show_warnings(args, report.warnings)
+    emit_text(args, '{"skipped": true}\n')  # on one line, as the original prints it
     return 0

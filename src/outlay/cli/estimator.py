@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from outlay.cli.output import say
+from outlay.cli.output import chosen_format, emit, say, warn
 
 
 def add_project_flag(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,17 @@ def scope_of(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("session", "branch", "since", "transcript", "project_root")}
 
 
-def show_warnings(warnings: Iterable[str]) -> None:
-    """With the original estimator's prefix, which its callers may look for."""
+def show_warnings(args: argparse.Namespace, warnings: Iterable[str]) -> None:
+    """Beside the JSON of a command of the original estimator they have its prefix, which its callers may look for."""
+    is_original = args.formats[0] == chosen_format(args) == "json"
     for warning in warnings:
-        say(f"[estimator] WARN: {warning}")
+        if is_original:
+            say(f"[estimator] WARN: {warning}")
+        else:
+            warn(warning)
+
+
+def emit_with_warnings(args: argparse.Namespace, report: Any) -> int:
+    show_warnings(args, report.warnings)
+    emit(args, report)
+    return 0

@@ -3,16 +3,16 @@ the median at its level, and 80% ranges for work and for list price. Until
 three are captured, the ranges come from the changes merged in git.
 
 example:
-  outlay forecast --format text
-  outlay forecast --spec-level 2 --n-tasks 8 --format text
+  outlay forecast
+  outlay forecast --spec-level 2 --n-tasks 8
   outlay forecast --backlog backlog.csv
   outlay forecast --backtest
 """
 
 import argparse
 
-from outlay.cli.estimator import add_backlog_flags, add_project_flag, show_warnings
-from outlay.cli.output import add_output_flags, emit
+from outlay.cli.estimator import add_backlog_flags, add_project_flag, emit_with_warnings
+from outlay.cli.output import add_output_flags
 from outlay.core.errors import OutlayError
 
 
@@ -33,23 +33,14 @@ def run(args: argparse.Namespace) -> int:
             raise OutlayError("--backtest replays the whole history", "leave out --backlog, --spec-level and --n-tasks")
         from outlay.estimate.forecast import backtest
 
-        trials = backtest(project_root=args.project_root)
-        show_warnings(trials.warnings)
-        emit(args, trials)
-    elif args.backlog is not None:
+        return emit_with_warnings(args, backtest(project_root=args.project_root))
+    if args.backlog is not None:
         if args.n_tasks is not None:
             raise OutlayError("--n-tasks is for one spec", "give the backlog a column n_tasks")
         from outlay.estimate.backlog import forecast_backlog
 
-        backlog = forecast_backlog(
-            args.backlog, spec_level=args.spec_level, encoding=args.encoding, project_root=args.project_root
-        )
-        show_warnings(backlog.warnings)
-        emit(args, backlog)
-    else:
-        from outlay.estimate.forecast import forecast
+        options = {name: getattr(args, name) for name in ("spec_level", "encoding", "project_root")}
+        return emit_with_warnings(args, forecast_backlog(args.backlog, **options))
+    from outlay.estimate.forecast import forecast
 
-        report = forecast(args.spec_level, n_tasks=args.n_tasks, project_root=args.project_root)
-        show_warnings(report.warnings)
-        emit(args, report)
-    return 0
+    return emit_with_warnings(args, forecast(args.spec_level, n_tasks=args.n_tasks, project_root=args.project_root))

@@ -2,14 +2,14 @@
 The other formats show each spec beside the range that was forecast for it.
 
 example:
-  outlay history --format text
+  outlay history
   outlay history --backlog backlog.csv -o cycles.html
 """
 
 import argparse
 
-from outlay.cli.estimator import add_backlog_flags, add_project_flag, show_warnings
-from outlay.cli.output import add_output_flags, chosen_format, emit, emit_text
+from outlay.cli.estimator import add_backlog_flags, add_project_flag, emit_with_warnings, show_warnings
+from outlay.cli.output import add_output_flags, chosen_format, emit_text
 from outlay.core.errors import OutlayError
 from outlay.reports.formats import json_list_in_pieces
 
@@ -21,15 +21,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from outlay.estimate.history import history
-
     if args.backlog is not None and chosen_format(args) in ("json", "csv"):
         remedy = "add --format text, markdown or html; `outlay forecast --backlog` gives it as JSON"
         raise OutlayError("a list of records has no place for a burndown", remedy)
-    report = history(backlog=args.backlog, encoding=args.encoding, project_root=args.project_root)
-    show_warnings(report.warnings)
     if chosen_format(args) == "json" and not args.open:
-        emit_text(args, json_list_in_pieces(report.records()))
-    else:
-        emit(args, report)
-    return 0
+        from outlay.estimate.cycles import stream_records
+
+        warnings: list[str] = []
+        emit_text(args, json_list_in_pieces(stream_records(args.project_root, warnings)))
+        show_warnings(args, warnings)
+        return 0
+    from outlay.estimate.history import history
+
+    report = history(backlog=args.backlog, encoding=args.encoding, project_root=args.project_root)
+    return emit_with_warnings(args, report)

@@ -1,4 +1,5 @@
 """Append an attempt to the attempts file, with its tokens, time and list price
+from outlay.cli.estimator import emit_with_warnings
 from the project's requests that no attempt has yet. The verdict, the minutes
 and any bill are yours to give.
 
@@ -10,8 +11,8 @@ example:
 
 import argparse
 
-from outlay.cli.estimator import add_project_flag, add_scope_flags, scope_of
-from outlay.cli.output import add_output_flags, emit, warn
+from outlay.cli.estimator import add_project_flag, add_scope_flags, emit_with_warnings, scope_of
+from outlay.cli.output import add_output_flags
 from outlay.core.errors import OutlayError
 
 _REQUIRED = ("tasks", "attempts", "configuration", "task", "accepted", "review_minutes", "fix_minutes")
@@ -44,11 +45,7 @@ def run(args: argparse.Namespace) -> int:
             raise OutlayError("give either --task or --set-aside", "see `outlay record --help`")
         from outlay.estimate.capture import set_aside
 
-        aside = set_aside("attempts", **scope_of(args))
-        for warning in aside.warnings:
-            warn(warning)
-        emit(args, aside)
-        return 0
+        return emit_with_warnings(args, set_aside("attempts", **scope_of(args)))
     if missing:
         raise OutlayError(f"the following arguments are required: {', '.join(missing)}", "see `outlay record --help`")
     from outlay.estimate.record import record
@@ -69,7 +66,4 @@ def run(args: argparse.Namespace) -> int:
         encoding=args.encoding,
         **scope_of(args),
     )
-    for warning in report.warnings:
-        warn(warning)
-    emit(args, report)
-    return 0
+    return emit_with_warnings(args, report)

@@ -7,8 +7,8 @@ example:
 
 import argparse
 
-from outlay.cli.estimator import add_project_flag
-from outlay.cli.output import add_output_flags, emit, warn
+from outlay.cli.estimator import add_project_flag, emit_with_warnings
+from outlay.cli.output import add_output_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.estimate.recount import recount
 
-    report = recount(dry_run=args.dry_run, project_root=args.project_root)
-    for warning in report.warnings:
-        warn(warning)
-    emit(args, report)
-    return 0
+    return emit_with_warnings(args, recount(dry_run=args.dry_run, project_root=args.project_root))

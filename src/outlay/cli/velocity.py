@@ -2,13 +2,13 @@
 work, and add its trend. JSON and CSV go by when each was captured.
 
 example:
-  outlay velocity --window 20 --format text
+  outlay velocity --window 20
 """
 
 import argparse
 
-from outlay.cli.estimator import add_project_flag, show_warnings
-from outlay.cli.output import add_output_flags, emit
+from outlay.cli.estimator import add_project_flag, emit_with_warnings
+from outlay.cli.output import add_output_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.estimate.history import velocity
 
-    report = velocity(args.window, project_root=args.project_root)
-    show_warnings(report.warnings)
-    emit(args, report)
-    return 0
+    return emit_with_warnings(args, velocity(args.window, project_root=args.project_root))

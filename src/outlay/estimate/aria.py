@@ -8,14 +8,14 @@ import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from outlay.core.dates import format_instant
 from outlay.core.errors import OutlayError, Problem, quoted
 from outlay.files.text import StrPath, read_text, write_whole
 
@@ -30,14 +30,21 @@ _SECTION = "ai_native_estimator"
 _SEEDS = {"L1": 30_000, "L2": 150_000, "L3": 500_000}
 _OTHER_SEED = 200_000
 _MAX_JSON_BYTES = 16 << 20
+_Whole = Annotated[int, msgspec.Meta(ge=1, lt=10**18)]
+_Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e18)]
+_SETTING_RULES = {
+    "enabled": (bool, "true or false"),
+    "min_samples": (_Whole, "a whole number from 1"),
+    "window": (_Whole, "a whole number from 1"),
+    "bootstrap_seed": (dict, "an object"),
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(NamedTuple):
     enabled: bool = True
     min_samples: int = 3
     window: int = 10
-    bootstrap_seed: Mapping[str, float] = field(default_factory=dict)
+    bootstrap_seed: Mapping[str, float | None] = {}
 
     def bootstrap(self, level: int) -> float:
         return self.bootstrap_seed.get(f"L{level}") or _SEEDS.get(f"L{level}", _OTHER_SEED)
@@ -61,31 +68,21 @@ def read_settings(root: StrPath, warnings: list[str]) -> Settings:
     """The project's settings. A value that cannot be used gets its default, and a warning."""
     path = project_folder(root) / CONFIG
 
-    def usable(name: str, value: Any, good: bool, wanted: str) -> bool:
-        if not good and value is not None:
+    def checked(name: str, value: object, kind: Any, wanted: str) -> Any:
+        try:
+            return msgspec.convert(value, kind | None, strict=isinstance(value, str))  # 3.0 is 3, and "3" is not
+        except msgspec.ValidationError:
             warnings.append(str(Problem(f"{name} is {quoted(value)}, not {wanted}", "using the default", path)))
-        return good
+            return None
 
-    section = (_read_object(path, "using the defaults", warnings) or {}).get(_SECTION)
-    if not usable(_SECTION, section, isinstance(section, dict), "an object"):
-        return Settings()
-    assert section is not None
-    chosen: dict[str, Any] = {}
-    enabled = section.get("enabled")
-    if usable("enabled", enabled, enabled in (True, False), "true or false"):
-        chosen["enabled"] = bool(enabled)
-    for name in ("min_samples", "window"):
-        value = section.get(name)
-        if usable(name, value, _is_positive(value) and value % 1 == 0, "a whole number from 1"):
-            chosen[name] = int(value)
-    seeds = section.get("bootstrap_seed")
-    if usable("bootstrap_seed", seeds, isinstance(seeds, dict), "an object"):
-        chosen["bootstrap_seed"] = {
-            level: seed
-            for level, seed in seeds.items()
-            if usable(f"bootstrap_seed.{level}", seed, _is_positive(seed), "a positive number")
-        }
-    return Settings(**chosen)
+    config = _read_object(path, "using the defaults", warnings) or {}
+    section = checked(_SECTION, config.get(_SECTION), dict, "an object") or {}
+    chosen = {name: checked(name, section.get(name), *rule) for name, rule in _SETTING_RULES.items()}
+    chosen["bootstrap_seed"] = {
+        level: checked(f"bootstrap_seed.{level}", seed, _Whole | _Positive, "a positive number")
+        for level, seed in (chosen["bootstrap_seed"] or {}).items()
+    }
+    return Settings(**{name: value for name, value in chosen.items() if value is not None})
 
 
 def _read_object(path: Path, otherwise: str, warnings: list[str]) -> dict[str, Any] | None:
@@ -105,10 +102,6 @@ def _read_object(path: Path, otherwise: str, warnings: list[str]) -> dict[str, A
 def describe(error: OSError) -> str:
     """The error as a warning that names the file."""
     return str(Problem((error.strerror or str(error)).lower(), file=error.filename))
-
-
-def _is_positive(value: Any) -> bool:
-    return type(value) in (int, float) and 0 < value < 1e18
 
 
 class Watermark(NamedTuple):
@@ -132,7 +125,7 @@ def read_watermark(root: StrPath, warnings: list[str]) -> Watermark:
     instant = parse_instant(time)
     if not instant and uuid is None:
         cause = "the watermark names no line or time"
-    elif instant and instant - datetime.now(UTC) > CLOCK_SLACK:
+    elif instant and is_in_the_future(instant):
         cause = "the watermark is in the future"
     else:
         return Watermark(uuid, instant, session, transcript)
@@ -147,10 +140,6 @@ def write_watermark(root: StrPath, mark: Watermark) -> None:
     write_whole(path, json.dumps(content, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n")
 
 
-def format_instant(instant: datetime) -> str:
-    return instant.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def parse_instant(text: object) -> datetime | None:
     """The instant that `text` gives in ISO 8601, or None. One without a zone is in UTC."""
     try:
@@ -160,9 +149,8 @@ def parse_instant(text: object) -> datetime | None:
         return None
 
 
-class TranscriptLine(NamedTuple):
-    uuid: str
-    at: datetime | None
+def is_in_the_future(instant: datetime) -> bool:
+    return instant - datetime.now(UTC) > CLOCK_SLACK
 
 
 class _Message(msgspec.Struct, gc=False):
@@ -190,15 +178,15 @@ def find_transcripts(sessions: Collection[str]) -> Iterator[Path]:
         yield from (path for path in Path(folder).glob(pattern) if path.stem in sessions)
 
 
-def last_line_of(path: Path, first_uuid: str) -> TranscriptLine | None:
-    """The last line of the response that begins with the line `first_uuid`."""
+def last_line_of(path: Path, first_uuid: str) -> tuple[str, datetime | None] | None:
+    """The uuid and time of the last line of the response that begins with the line `first_uuid`."""
     first = last = None
     for record in _responses(path, first_uuid.encode()):
         if first is None and record.uuid == first_uuid:
             first = last = record
         elif first and first.message.id and record.message.id == first.message.id:
             last = record
-    return TranscriptLine(last.uuid, parse_instant(last.timestamp)) if last else None
+    return (last.uuid, parse_instant(last.timestamp)) if last else None
 
 
 def instants_of(paths: Iterable[Path], uuids: Collection[str]) -> dict[str, datetime]:

@@ -10,17 +10,17 @@ from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.money import Cost
 from outlay.core.words import some
 from outlay.estimate.cycles import read_cycles
-from outlay.estimate.evidence import best_evidence, merged_changes, samples_from, without_levels
 from outlay.estimate.samples import (
     Dollars,
     Evidence,
     Sample,
     Sizes,
-    choose_evidence,
-    cost_pool,
+    best_evidence,
+    captured_evidence,
     kind_of,
+    pools_of,
+    sample_of_change,
     samples_of,
-    work_pool,
     work_range_json,
 )
 from outlay.files.cells import is_total_label, normalized, parse_whole_number, trimmed
@@ -31,17 +31,22 @@ from outlay.stats.pooled import LEVEL, ItemFeatures, PooledModel, Range
 _SPEC, _LEVEL, _TASKS = ("spec", "spec_slug", "slug"), ("spec_level", "level"), ("n_tasks", "tasks")
 
 
-class BacklogRow(NamedTuple):
+class BacklogSpec(NamedTuple):
     spec: str
     level: int | None
     n_tasks: int | None
+    actual: float | None = None
+    """The work that it took; None while it is still to do."""
+    forecast: Range | None = None
+    """The range for this spec alone, if it is still to do. The centre is a median."""
+    size: str | None = None
 
 
 def read_backlog(
     path: StrPath, default_level: int | None, encoding: str | None, warnings: list[str]
-) -> list[BacklogRow]:
+) -> list[BacklogSpec]:
     problems = Problems()
-    planned: list[BacklogRow] = []
+    planned: list[BacklogSpec] = []
     lines: dict[str, int] = {}
     since_total = 0  # where the rows after the last row of totals begin
 
@@ -69,14 +74,14 @@ def read_backlog(
                 problems.add(Problem("spec is blank", "give the slug that it will be captured under", path, line))
             elif first != line:
                 problems.add(Problem(f"spec {quoted(spec)} is also on line {first}", "list it once", path, line))
-            planned.append(BacklogRow(spec, default_level if level is None else level, n_tasks))
+            planned.append(BacklogSpec(spec, default_level if level is None else level, n_tasks))
     problems.check()
     if not planned:
         raise OutlayError("the backlog has no specs", "add a row for each", path)
     return planned
 
 
-def _is_total_row(level: str, above: list[BacklogRow], since_total: int) -> bool:
+def _is_total_row(level: str, above: list[BacklogSpec], since_total: int) -> bool:
     """Whether a row labelled like a total is one: its level is blank, or the sum of all rows or of its own section.
 
     A spec that is really called `total` comes first, or has a level of its own.
@@ -87,17 +92,6 @@ def _is_total_row(level: str, above: list[BacklogRow], since_total: int) -> bool
 
 def _cell(cells: dict[str, str], names: tuple[str, ...]) -> str:
     return next((trimmed(cells[name]) for name in names if name in cells), "")
-
-
-class BacklogSpec(NamedTuple):
-    spec: str
-    level: int | None
-    n_tasks: int | None
-    actual: float | None
-    """The work that it took; None while it is still to do."""
-    forecast: Range | None
-    """The range for this spec alone, if it is still to do. The centre is a median."""
-    size: str | None
 
 
 class BurndownPoint(NamedTuple):
@@ -177,32 +171,23 @@ def forecast_backlog(
     """
     warnings: list[str] = []
     planned = read_backlog(backlog, spec_level, encoding, warnings)
-    samples = samples_of(read_cycles(project_root, warnings).cycles.values())
+    samples = samples_of(read_cycles(project_root, warnings))
     return forecast_rows(planned, samples, project_root, warnings)
 
 
 def forecast_rows(
-    planned: Sequence[BacklogRow], samples: Sequence[Sample], project_root: StrPath, warnings: list[str]
+    planned: Sequence[BacklogSpec], samples: Sequence[Sample], project_root: StrPath, warnings: list[str]
 ) -> Backlog:
-    keys, captured = {row.spec.casefold() for row in planned}, choose_evidence(samples)
-    merged = merged_changes(captured, project_root, warnings)
-    evidence = best_evidence(captured, merged)
-    if evidence.source == "git":  # `feature/cart` finishes the spec `cart`
-        left = keys - {sample.spec.casefold() for sample in samples}
-        samples = list(samples)
-        for change in merged:
-            (sample,) = samples_from([change])
-            names = sample.spec, *change.other_branches
-            specs = (name if name.casefold() in keys else name.rpartition("/")[2] for name in names)
-            for spec in (spec for spec in specs if spec.casefold() in left):
-                samples.append(sample._replace(spec=spec))
-                (sample,) = samples_from([change._replace(work=0, cost=Cost(), unpriced=0)])  # the first has it all
+    keys = {row.spec.casefold() for row in planned}
+    evidence = best_evidence(captured_evidence(samples), project_root, warnings)
+    samples = [*samples, *_merged_specs(keys - {sample.spec.casefold() for sample in samples}, evidence)]
     has_levels = evidence.source == "captures" and any(row.level is not None for row in planned)
-    evidence = evidence if has_levels else without_levels(evidence)
+    evidence = evidence if has_levels else evidence.without_levels()
     done = _finished(keys, samples, evidence)
     kinds = {row.spec.casefold(): kind_of(row.level if has_levels else None, row.n_tasks) for row in planned}
     use_sizes = any(kind.size for kind in kinds.values())
-    model, sizes = work_pool(evidence.samples).fit(use_sizes), Sizes.of(evidence.samples)
+    model, cost_model = (pool.fit(use_sizes) for pool in pools_of(evidence.samples))
+    sizes = Sizes.of(evidence.samples)
 
     items = []
     for row in planned:
@@ -211,9 +196,8 @@ def forecast_rows(
         forecast = model.one(kinds[key]) if model and actual is None else None
         work = forecast.centre if forecast else actual
         size = sizes.name(work) if sizes and work is not None else None
-        items.append(BacklogSpec(row.spec, row.level, row.n_tasks, actual, forecast, size))
+        items.append(row._replace(actual=actual, forecast=forecast, size=size))
 
-    cost_model = cost_pool(evidence.samples).fit(use_sizes)
     to_do = Counter(kind for key, kind in kinds.items() if key not in done)
     others = [quoted(sample.spec) for sample in done.values() if sample.counting != evidence.counting]
     if others:
@@ -226,6 +210,16 @@ def forecast_rows(
         Dollars.of(cost_model.total(to_do), evidence.samples) if cost_model else None,
         tuple(warnings),
     )
+
+
+def _merged_specs(keys: set[str], evidence: Evidence) -> Iterator[Sample]:
+    """The specs among `keys` that a merged branch is named after, as `cart` is by `cart` or `feature/cart`."""
+    for change in evidence.merged:
+        for name in (sample_of_change(change).spec, *change.other_branches):
+            spec = name if name.casefold() in keys else name.rpartition("/")[2]
+            if spec.casefold() in keys:
+                yield sample_of_change(change)._replace(spec=spec)
+                change = change._replace(work=0, cost=Cost(), unpriced=0)  # the first spec has all of its spend
 
 
 def _finished(keys: set[str], samples: Sequence[Sample], evidence: Evidence) -> dict[str, Sample]:

@@ -2,30 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from outlay.core.dates import format_instant
 from outlay.core.errors import OutlayError
 from outlay.core.money import Cost
-from outlay.estimate.aria import (
-    CLOCK_SLACK,
-    Watermark,
-    describe,
-    format_instant,
-    read_settings,
-    read_watermark,
-    write_watermark,
-)
-from outlay.estimate.backups import backups_for, restore_discarded
-from outlay.estimate.claims import SET_ASIDE, Book, Change, ClaimsDamaged, Start
-from outlay.estimate.cycles import Cycle, CycleFile, Record, as_cycle, encode, load_cycles, read_cycles, whole_or_none
-from outlay.estimate.project import Project, holds_line, open_project
+from outlay.estimate.aria import Watermark, describe, is_in_the_future, read_settings, read_watermark, write_watermark
+from outlay.estimate.claims.backups import backups_for, restore_discarded
+from outlay.estimate.claims.project import Project, holds_line, open_project
+from outlay.estimate.claims.shares import Share, cost_of
+from outlay.estimate.claims.start import EarlierCaptures, earlier_captures
+from outlay.estimate.claims.store import SET_ASIDE, Book, Change, ClaimsDamaged, Start
+from outlay.estimate.claims.unclaimed import Scope, find_work
+from outlay.estimate.claims.work import Span, Work, counted_keys, shortfalls, span_of, with_growth
+from outlay.estimate.cycles import Cycle, CycleFile, Record, as_cycle, encode, load_cycles, whole_or_none
 from outlay.estimate.recount import claim_for_original
-from outlay.estimate.shares import Share, cost_of
-from outlay.estimate.start import EarlierCaptures, earlier_captures
-from outlay.estimate.unclaimed import Scope, find_work
-from outlay.estimate.work import Span, Work, counted_keys, shortfalls, span_of, with_growth
 from outlay.files.text import StrPath
 
 
@@ -69,7 +62,7 @@ def capture(
     for _ in range(2):
         try:
             with open_project(project_root, warnings) as project:
-                record = _capture(project, project_root, scope, spec, n_tasks, warnings)
+                record = _capture(project, scope, spec, n_tasks)
         except ClaimsDamaged as error:
             warnings.append(str(error))
             continue
@@ -81,14 +74,13 @@ def capture(
     return Capture(record, tuple(dict.fromkeys(warnings)))
 
 
-def _capture(
-    project: Project, root: StrPath, scope: Scope, spec: Record, n_tasks: int | None, warnings: list[str]
-) -> Record | None:
+def _capture(project: Project, scope: Scope, spec: Record, n_tasks: int | None) -> Record | None:
+    root, warnings = project.root, project.warnings
     file, mark = load_cycles(root, warnings), read_watermark(root, warnings)
     claim_for_original(project, file)
-    if restored := restore_discarded(project, file, warnings):
+    if restored := restore_discarded(project, file):
         file = load_cycles(root, warnings)
-    work = find_work(project, scope, warnings, lambda: earlier_captures(project, mark, file, scope.transcript))
+    work = find_work(project, scope, lambda: earlier_captures(project, mark, file, scope.transcript))
     if work is None:
         raise OutlayError("no agent's logs were found for this project", "see `outlay doctor`", project.repository)
     warnings += filter(None, [work.first_note])
@@ -122,17 +114,16 @@ def _save(project: Project, file: CycleFile, change: Change, amended: dict[int, 
     if not records:
         project.claims.apply(change)
         return
-    change = replace(change, backups=backups_for(project, file, records))
+    change.backups = backups_for(project, file, records)
     with project.claims.staging(change, file.path, encode(records[0]).decode()):
         file.save(amended, added)
 
 
 def _advance_watermark(root: StrPath, mark: Watermark, work: Work, span: Span) -> None:
     """Move the watermark to the last instant taken. It never moves back, nor into the future by a log's wrong clock."""
-    now = datetime.now(UTC)
     latest = max(span.ended_at, work.new[-1].request.at)
-    if latest - now > CLOCK_SLACK:
-        latest = now
+    if is_in_the_future(latest):
+        latest = datetime.now(UTC)
     if mark.last_timestamp is None or mark.last_timestamp <= latest:
         transcript = str(span.transcript) if span.transcript else None
         write_watermark(root, Watermark(span.last_uuid, latest, span.session, transcript))
@@ -193,21 +184,19 @@ def set_aside(
         def earlier() -> EarlierCaptures:
             if book == "attempts":
                 return EarlierCaptures()
-            mark, file = read_watermark(project_root, warnings), read_cycles(project_root, warnings)
+            mark, file = read_watermark(project_root, warnings), load_cycles(project_root, warnings, will_save=False)
             return earlier_captures(project, mark, file, scope.transcript)
 
-        work = find_work(project, scope, warnings, earlier)
+        work = find_work(project, scope, earlier)
         if work is None:
             claims.apply(Change(start=claims.start or Start()))  # all that comes later is to be taken
             return SetAside(0, 0, Cost(), tuple(warnings))
         change = work.taken_by(SET_ASIDE, leaving=work.grown)
         if scope.is_narrowed and claims.start is None:
             # Unrelated work says nothing of where the real work begins, so the first capture still decides that.
-            change = replace(change, start=None)
+            change.start, change.older = None, {}
         elif work.first_note:
             warnings.append(work.first_note)
         claims.apply(change)
     work_metric = sum(share.tokens.output + share.tokens.cache_write for share in work.new)
-    return SetAside(
-        sum(not share.request.derived for share in work.new), work_metric, cost_of(work.new), tuple(warnings)
-    )
+    return SetAside(work.requests, work_metric, cost_of(work.new), tuple(warnings))

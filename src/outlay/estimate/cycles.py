@@ -1,13 +1,14 @@
 """The history file: one JSON record a line, a cycle each. Lines that are not changed keep every byte."""
 
+import io
 import json
 import operator
 from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 
 import msgspec
 
@@ -15,7 +16,7 @@ from outlay.core.errors import Problem
 from outlay.core.money import Cost
 from outlay.core.words import count, some
 from outlay.estimate.aria import HISTORY, describe, project_folder
-from outlay.files.text import StrPath, write_whole
+from outlay.files.text import StrPath, replacing
 
 FORMAT = 1
 """The `format` key of a record that Outlay counted. The original estimator's records have none."""
@@ -46,6 +47,9 @@ class Attention(msgspec.Struct, frozen=True, gc=False):
 
     prompts: _Count
     estimated_minutes: _Amount
+
+    def to_json(self) -> dict[str, float]:
+        return msgspec.structs.asdict(self)
 
 
 class Cycle(msgspec.Struct, frozen=True, gc=False):
@@ -111,54 +115,80 @@ class CycleFile:
             lines.append(b"\n")
         lines += [encode(record) + b"\n" for record in added]
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(self.path, b"".join(lines))
+        with replacing(self.path) as file:
+            file.writelines(lines)
 
 
-def load_cycles(root: StrPath, warnings: list[str]) -> CycleFile:
-    """The history, for a command that will write it back. Raises OSError if it exists and cannot be read."""
+def load_cycles(root: StrPath, warnings: list[str], *, will_save: bool = True) -> CycleFile:
+    """The history with its lines. If the caller `will_save` it, a file that cannot be read raises `OSError`."""
     path = project_folder(root) / HISTORY
+    with open(path, "rb") if will_save and path.exists() else _open_or_empty(root, warnings) as file:
+        lines = list(_lines_of(file))
+    return CycleFile(path, lines, _without_repeats(dict(_parse(lines, root, warnings))))
+
+
+def read_cycles(root: StrPath, warnings: list[str]) -> list[Cycle]:
+    """The cycles alone, in file order."""
+    with _open_or_empty(root, warnings) as file:
+        return list(_without_repeats(dict(_parse(_lines_of(file), root, warnings))).values())
+
+
+def stream_records(root: StrPath, warnings: list[str]) -> Iterator[Record]:
+    """The cycles' whole records. The file is read twice, so that neither its lines nor its cycles are held."""
+    with _open_or_empty(root, warnings) as file:
+        kept = _positions_to_keep(_parse(_lines_of(file), root, warnings))
+        file.seek(0)
+        yield from (json.loads(line) for position, line in enumerate(_lines_of(file)) if position in kept)
+
+
+def _open_or_empty(root: StrPath, warnings: list[str]) -> BinaryIO:
     try:
-        with open(path, "rb", buffering=1 << 20) as file:
-            lines = file.readlines()
-    except FileNotFoundError:
-        lines = []
-    lines[:1] = [line.removeprefix(BOM_UTF8) for line in lines[:1]]
-    cycles, corrupt = {}, []
+        return open(project_folder(root) / HISTORY, "rb", buffering=1 << 20)
+    except OSError as error:
+        if not Path(root).is_dir():
+            warnings.append(str(Problem("no such folder", "check --project-root", root)))
+        elif not isinstance(error, FileNotFoundError):
+            warnings.append(f"{describe(error)}; going on without a history")
+        return io.BytesIO()
+
+
+def _lines_of(file: BinaryIO) -> Iterator[bytes]:
+    if first := file.readline():
+        yield first.removeprefix(BOM_UTF8)
+    yield from file
+
+
+def _parse(lines: Iterable[bytes], root: StrPath, warnings: list[str]) -> Iterator[tuple[int, Cycle]]:
+    """Each cycle, after its line's position. The corrupt lines are named in one warning."""
+    corrupt = []
     for position, line in enumerate(lines):
         try:
-            cycles[position] = _decode(line)
             if not line.isascii() or len(line) > _SURELY_PLAIN_BYTES:
                 json.loads(line)  # the decoder checks neither the text nor the numbers of keys that it skips
+            yield position, _decode(line)
         except (ValueError, RecursionError):
-            cycles.pop(position, None)
             if line.strip():
                 corrupt.append(position + 1)
     if corrupt:
         others = f" ({count(len(corrupt), 'line')}: {some([*map(str, corrupt)])})" if corrupt[1:] else ""
         cause = f"corrupt line, kept in the file but not used{others}"
-        warnings.append(str(Problem(cause, "mend or delete it", path, corrupt[0])))
-    return CycleFile(path, lines, _without_repeats(cycles))
+        warnings.append(str(Problem(cause, "mend or delete it", project_folder(root) / HISTORY, corrupt[0])))
+
+
+def _positions_to_keep(cycles: Iterable[tuple[int, Cycle]]) -> set[int]:
+    """A git merge can leave two lines of one capture. Only the one with more work is kept."""
+    best: dict[int, tuple[float, int]] = {}
+    for position, cycle in cycles:
+        capture, work = hash((cycle.cycle_id, cycle.identity or position)), cycle.work_metric or 0
+        if capture not in best or work > best[capture][0]:
+            best[capture] = work, position
+    return {position for _, position in best.values()}
 
 
 def _without_repeats(cycles: dict[int, Cycle]) -> dict[int, Cycle]:
-    """The cycles less any second line of one capture, as a git merge can leave. The line with more work is kept."""
     if len({cycle.cycle_id for cycle in cycles.values()}) == len(cycles):
         return cycles
-    kept: dict[object, int] = {}
-    for position, cycle in sorted(cycles.items(), key=lambda item: -(item[1].work_metric or 0)):
-        kept.setdefault(cycle.identity or position, position)
-    return {position: cycles[position] for position in sorted(kept.values())}
-
-
-def read_cycles(root: StrPath, warnings: list[str]) -> CycleFile:
-    """The history, for a command that only reads. A file that cannot be read is an empty history, with a warning."""
-    if not Path(root).is_dir():
-        warnings.append(str(Problem("no such folder", "check --project-root", root)))
-    try:
-        return load_cycles(root, warnings)
-    except OSError as error:
-        warnings.append(f"{describe(error)}; going on without a history")
-        return CycleFile(Path(root, HISTORY), (), {})
+    return {position: cycles[position] for position in sorted(_positions_to_keep(cycles.items()))}
 
 
 def whole_or_none(number: int | None) -> int | None:

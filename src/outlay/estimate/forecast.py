@@ -6,19 +6,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from outlay.estimate.aria import read_settings
 from outlay.estimate.cycles import Attention, read_cycles, whole_or_none
-from outlay.estimate.evidence import best_evidence, merged_changes, without_levels
 from outlay.estimate.samples import (
     Dollars,
     Evidence,
     Sample,
     Sizes,
-    Trial,
-    choose_evidence,
-    cost_pool,
+    best_evidence,
+    captured_evidence,
     kind_of,
+    pools_of,
     replay,
     samples_of,
-    work_pool,
     work_range_json,
 )
 from outlay.files.text import StrPath
@@ -62,7 +60,6 @@ class Forecast:
             answer |= {"n": self.have, "median_work_metric": self.median_work_metric}
         else:
             answer |= {"have": self.have, "need": self.need, "bootstrap": self.bootstrap, "uncalibrated": True}
-        attention = self.attention
         return answer | {
             "range": work_range_json(self.range),
             "typical_work_metric": self.range and round(self.range.centre),
@@ -70,7 +67,7 @@ class Forecast:
             "cost": self.cost and self.cost.to_json("typical"),
             "size": self.size,
             "sizes": self.sizes and self.sizes.to_json(),
-            "attention": attention and {"prompts": attention.prompts, "estimated_minutes": attention.estimated_minutes},
+            "attention": self.attention and self.attention.to_json(),
             **self.evidence.to_json(),
         }
 
@@ -83,12 +80,12 @@ def forecast(spec_level: int | None = None, *, n_tasks: int | None = None, proje
     spec_level, n_tasks = whole_or_none(spec_level), whole_or_none(n_tasks)
     warnings: list[str] = []
     settings = read_settings(project_root, warnings)
-    samples = samples_of(read_cycles(project_root, warnings).cycles.values())
-    captured = choose_evidence(samples, spec_level, 0 if spec_level is None else settings.min_samples)
+    samples = samples_of(read_cycles(project_root, warnings))
+    captured = captured_evidence(samples, spec_level, 0 if spec_level is None else settings.min_samples)
     same = [sample for sample in captured.samples if spec_level is not None and sample.level == spec_level]
     enough = len(same) >= settings.min_samples
-    evidence = captured if enough else best_evidence(captured, merged_changes(captured, project_root, warnings))
-    ranges = forecast_from(evidence, spec_level, n_tasks)
+    evidence = captured if enough else best_evidence(captured, project_root, warnings)
+    ranges = _ranges_from(evidence, spec_level, n_tasks)
     if kind_of(spec_level, n_tasks).size and not ranges.n_tasks:
         warnings.append(f"the task count was not used: that takes {FEWEST_ITEMS} cycles captured with --n-tasks")
     return replace(
@@ -104,16 +101,16 @@ def forecast(spec_level: int | None = None, *, n_tasks: int | None = None, proje
 
 def next_change(changes: "Changes", project_root: StrPath) -> Forecast:
     """The ranges of `forecast` with no level, for a project whose changes are already known."""
-    captured = choose_evidence(samples_of(read_cycles(project_root, []).cycles.values()))
-    return forecast_from(best_evidence(captured, merged_changes(captured, project_root, [], changes)))
+    captured = captured_evidence(samples_of(read_cycles(project_root, [])))
+    return _ranges_from(best_evidence(captured, project_root, [], changes))
 
 
-def forecast_from(evidence: Evidence, spec_level: int | None = None, n_tasks: int | None = None) -> Forecast:
+def _ranges_from(evidence: Evidence, spec_level: int | None = None, n_tasks: int | None = None) -> Forecast:
     """The ranges and the size alone. Merged changes have no levels, so a level does not move their ranges."""
     kind = kind_of(None if evidence.source == "git" else spec_level, n_tasks)
-    samples = (without_levels(evidence) if spec_level is None else evidence).samples
-    work = work_pool(samples)
-    work_range, cost_range, sizes = work.predict(kind), cost_pool(samples).predict(kind), Sizes.of(samples)
+    samples = (evidence.without_levels() if spec_level is None else evidence).samples
+    work, cost = pools_of(samples)
+    work_range, cost_range, sizes = work.predict(kind), cost.predict(kind), Sizes.of(samples)
     return Forecast(
         spec_level,
         evidence,
@@ -136,7 +133,7 @@ def _median_attention(samples: list[Sample], need: int) -> Attention | None:
 @dataclass(frozen=True, slots=True)
 class Backtest:
     evidence: Evidence
-    trials: tuple[Trial, ...]
+    trials: tuple[Sample, ...]
     """The samples that had a forecast."""
     warnings: tuple[str, ...] = ()
 
@@ -150,13 +147,13 @@ class Backtest:
     @property
     def median_error(self) -> float | None:
         """The median factor between a forecast's centre and the truth, whichever is larger."""
-        ratios = [forecast.centre / sample.work for sample, forecast in self.trials if forecast and sample.work >= 1]
+        ratios = [each.forecast.centre / each.work for each in self.trials if each.forecast and each.work >= 1]
         return median(max(ratio, 1 / ratio) for ratio in ratios) if ratios else None
 
     @property
     def median_width(self) -> float | None:
         """The median factor from a range's low end to its high end."""
-        widths = [forecast.high / forecast.low for _, forecast in self.trials if forecast]
+        widths = [each.forecast.high / each.forecast.low for each in self.trials if each.forecast]
         return median(widths) if widths else None
 
     def to_json(self) -> dict[str, Any]:
@@ -169,14 +166,23 @@ class Backtest:
             "median_error": self.median_error,
             "median_width": self.median_width,
             **self.evidence.to_json(),
-            "by_spec": [trial.to_json() for trial in self.trials],
+            "by_spec": [
+                {
+                    "spec": trial.spec,
+                    "spec_level": trial.level,
+                    "work_metric": trial.work,
+                    "range": work_range_json(trial.forecast),
+                    "outcome": trial.outcome,
+                }
+                for trial in self.trials
+            ],
         }
 
 
 def backtest(*, project_root: StrPath = ".") -> Backtest:
     """Forecast each spec, or merged change, from those before it, and count how often the 80% range held."""
     warnings: list[str] = []
-    captured = choose_evidence(samples_of(read_cycles(project_root, warnings).cycles.values()))
-    evidence = best_evidence(captured, merged_changes(captured, project_root, warnings))
+    captured = captured_evidence(samples_of(read_cycles(project_root, warnings)))
+    evidence = best_evidence(captured, project_root, warnings)
     trials = tuple(trial for trial in replay(evidence.samples) if trial.forecast)
     return Backtest(evidence, trials, tuple(warnings))

@@ -10,47 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from outlay.core.errors import OutlayError
 from outlay.core.money import Cost
 from outlay.estimate.aria import read_settings
-from outlay.estimate.cycles import Attention, Counting, Cycle, CycleFile, Record, read_cycles
-from outlay.estimate.samples import Sample, Sizes, choose_evidence, replay, samples_of
+from outlay.estimate.cycles import Cycle, CycleFile, Record, load_cycles, read_cycles
+from outlay.estimate.samples import Sample, Sizes, captured_evidence, replay, samples_of
 from outlay.files.text import StrPath
-from outlay.stats.pooled import LEVEL, Range
+from outlay.stats.pooled import LEVEL
 from outlay.stats.student import t_quantile
 
 if TYPE_CHECKING:
     from outlay.estimate.backlog import Backlog
 
-_COLUMNS = (
-    "cycle_id",
-    "spec",
-    "spec_level",
-    "captured_at",
-    "n_turns",
-    "n_tasks",
-    "work_metric",
-    "wall_clock_seconds",
-    "counting",
-)
-
-
-class SpecHistory(NamedTuple):
-    """One spec, over all of its captures."""
-
-    spec: str
-    level: int | None
-    n_tasks: int | None
-    captured_at: str
-    """ISO 8601 in UTC, of the last capture; empty if the record does not say."""
-    captures: int
-    counting: Counting
-    work: float
-    cost: Cost
-    """The list price."""
-    attention: Attention | None
-    size: str | None
-    forecast: Range | None
-    """The 80% range from the specs finished before it; None for the first three."""
-    outcome: str
-    """`below`, `within` or `above` that range; empty if there was none."""
+_COLUMNS = "cycle_id", "spec", "spec_level", "captured_at", "n_turns", "n_tasks", "work_metric", "wall_clock_seconds"
+_VELOCITY_KEYS = "cycle_id", "spec_level", "work_metric", "wall_clock_seconds"
+_FEWEST_DEGREES = 2
 
 
 @dataclass(frozen=True)
@@ -60,33 +31,17 @@ class History:
     warnings: tuple[str, ...] = ()
 
     @cached_property
-    def entries(self) -> tuple[SpecHistory, ...]:
-        """The specs, oldest first."""
+    def entries(self) -> tuple[Sample, ...]:
+        """The specs, oldest first, each with its forecast and its size."""
         samples = samples_of(self.file.cycles.values())
         sizes = {
             counting: Sizes.of([sample for sample in samples if sample.counting == counting])
             for counting in ("corrected", "original")
         }
-        entries = []
-        for trial in replay(samples):
-            sample = trial.sample
-            scale = sizes[sample.counting]
-            entry = SpecHistory(
-                spec=sample.spec,
-                level=sample.level,
-                n_tasks=sample.n_tasks,
-                captured_at=sample.captured_at,
-                captures=len(sample.cycles),
-                counting=sample.counting,
-                work=sample.work,
-                cost=sample.cost,
-                attention=sample.attention,
-                size=scale.name(sample.work) if scale else None,
-                forecast=trial.forecast,
-                outcome=trial.outcome,
-            )
-            entries.append(entry)
-        return tuple(entries)
+        return tuple(
+            each._replace(size=scale.name(each.work)) if (scale := sizes[each.counting]) else each
+            for each in replay(samples)
+        )
 
     @property
     def cost(self) -> Cost:
@@ -108,24 +63,19 @@ class History:
 
     def to_json(self) -> list[Record]:
         """The records as they are on file."""
-        return list(self.records())
-
-    def records(self) -> Iterator[Record]:
-        return map(self.file.record, self.file.cycles)
+        return [self.file.record(position) for position in self.file.cycles]
 
     def to_rows(self) -> Iterator[tuple[object, ...]]:
-        yield (*_COLUMNS, "list_cost", "prompts", "estimated_attention_minutes")
+        yield *_COLUMNS, "counting", "list_cost", "prompts", "estimated_attention_minutes"
         for cycle in self.file.cycles.values():
-            attention = (
-                (cycle.attention.prompts, cycle.attention.estimated_minutes) if cycle.attention else (None, None)
-            )
-            yield (*(getattr(cycle, name) for name in _COLUMNS), cycle.cost.total, *attention)
+            attention = cycle.attention.to_json().values() if cycle.attention else (None, None)
+            yield *(getattr(cycle, name) for name in _COLUMNS), cycle.counting, cycle.cost.total, *attention
 
 
 def history(*, backlog: StrPath | None = None, encoding: str | None = None, project_root: StrPath = ".") -> History:
     """The project's cycles in file order, and the burndown of `backlog` if one is given."""
     warnings: list[str] = []
-    file = read_cycles(project_root, warnings)
+    file = load_cycles(project_root, warnings, will_save=False)
     if backlog is None:
         return History(file, None, tuple(warnings))
     from outlay.estimate.backlog import forecast_rows, read_backlog  # the table reader is slow to import
@@ -133,10 +83,6 @@ def history(*, backlog: StrPath | None = None, encoding: str | None = None, proj
     planned = read_backlog(backlog, None, encoding, warnings)
     progress = forecast_rows(planned, samples_of(file.cycles.values()), project_root, warnings)
     return History(file, progress, progress.warnings)
-
-
-_VELOCITY_KEYS = ("cycle_id", "spec_level", "work_metric", "wall_clock_seconds")
-_FEWEST_DEGREES = 2
 
 
 class Trend(NamedTuple):
@@ -184,7 +130,7 @@ def velocity(window: int | None = None, *, project_root: StrPath = ".") -> Veloc
     warnings: list[str] = []
     settings = read_settings(project_root, warnings)
     window = settings.window if window is None else window
-    captured = sorted(read_cycles(project_root, warnings).cycles.values(), key=_age)
+    captured = sorted(read_cycles(project_root, warnings), key=_age)
     # Work may be captured long after it was done, and in any order. A wrong clock can date it after its capture.
     cycles = sorted(captured, key=lambda cycle: min(filter(None, (cycle.ended_at, cycle.captured_at)), default=""))
     latest = cycles[::-1][:window]
@@ -192,7 +138,7 @@ def velocity(window: int | None = None, *, project_root: StrPath = ".") -> Veloc
     # A spec counts whole, even if its first captures are older than the window.
     samples = [sample for sample in samples_of(cycles) if id(sample.cycles[-1]) in shown and sample.work >= 1]
     return Velocity(
-        tuple(latest), _trend(choose_evidence(samples).samples), tuple(captured[::-1][:window]), tuple(warnings)
+        tuple(latest), _trend(captured_evidence(samples).samples), tuple(captured[::-1][:window]), tuple(warnings)
     )
 
 

@@ -3,9 +3,10 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,19 @@ from outlay.accounting.append import append_attempt
 from outlay.core.errors import OutlayError
 from outlay.core.money import Cost, plain
 from outlay.core.tokens import Tokens
-from outlay.estimate.project import Project, open_project
-from outlay.estimate.shares import cost_of
-from outlay.estimate.unclaimed import Scope, find_work
-from outlay.estimate.work import Work, shortfalls, span_of
+from outlay.estimate.claims.project import Project, open_project
+from outlay.estimate.claims.shares import cost_of
+from outlay.estimate.claims.store import Change
+from outlay.estimate.claims.unclaimed import Scope, find_work
+from outlay.estimate.claims.work import Work, shortfalls, span_of
 from outlay.files.spreadsheet import escape_formula
 from outlay.files.table import open_table
 from outlay.files.text import StrPath
 
 Number = Decimal | int | str
 _KEY = ("configuration", "task_id", "attempt")
+_Copy = tuple[dict[str, str], str]
+"""A recorded row, and the `_digest` of its file just before it was added. That is empty once it has been put back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +74,8 @@ def record(
     scope = Scope.of(session, branch, since, transcript)
     warnings: list[str] = []
     with open_project(project_root, warnings, "attempts", holds_attempt) as project:
-        work = find_work(project, scope, warnings)
+        copies = _put_back_rows(project, tasks, Path(attempts), encoding)
+        work = find_work(project, scope)
         if work is None:
             remedy = "; ".join(warnings) or "see `outlay doctor`"
             raise OutlayError("no agent's logs were found for this project", remedy, project.repository)
@@ -99,27 +104,57 @@ def record(
         row = append_attempt(tasks, attempts, cells, encoding=encoding, dry_run=True)
         mark = json.dumps([[row[column] for column in _KEY], encoding])
         change = work.taken_by(mark)
-        rows = _rows_kept(project, Path(attempts), row, encoding, warnings)
-        with project.claims.staging(replace(change, facts=change.facts | {"rows": rows}), Path(attempts), mark):
+        change.facts |= _with_copies(project, attempts, [*copies, (row, _digest(Path(attempts)))])
+        with project.claims.staging(change, Path(attempts), mark):
             append_attempt(tasks, attempts, row, encoding=encoding)
         warnings += filter(None, [work.first_note, *shortfalls(project.ledger, shares, cost)])
-    requests = sum(not share.request.derived for share in work.new)
-    return Recorded(str(attempts), row, requests, tokens, cost, tuple(warnings))
+    return Recorded(str(attempts), row, work.requests, tokens, cost, tuple(warnings))
 
 
-def _rows_kept(
-    project: Project, attempts: Path, new: dict[str, str], encoding: str | None, warnings: list[str]
-) -> dict[str, list[dict[str, str]]]:
-    """The copies of recorded rows to keep, by file. Those that `attempts` has lost are given in a warning, once."""
-    rows, name = project.claims.fact("rows") or {}, os.path.relpath(os.path.realpath(attempts), project.repository)
-    present, kept = _keys_in(attempts, encoding) if name in rows and attempts.exists() else set(), []
-    for row in rows.get(name, ()):
+def _put_back_rows(project: Project, tasks: StrPath, attempts: Path, encoding: str | None) -> list[_Copy]:
+    """Restore the rows that a rollback, such as `git checkout`, took out of the file. Return the copies to keep.
+
+    The file was rolled back if it is exactly as it was before a lost row was added. Any other loss is taken for the
+    user's own edit, and so is a second loss of one row. Such a row is only printed, once.
+    """
+    copies: list[_Copy] = (project.claims.fact("rows") or {}).get(_name_of(project, attempts), [])
+    present = _keys_in(attempts, encoding) if copies and attempts.exists() else set()
+    kept, is_rolled_back = [], False
+    for row, before in copies:
         if tuple(escape_formula(row[column]) for column in _KEY) in present:
-            kept.append(row)
+            kept.append((row, before))
+            continue
+        is_rolled_back = is_rolled_back or bool(before and before == _digest(attempts))
+        if is_rolled_back and _append_if_accepted(tasks, attempts, row, encoding):
+            kept.append((row, ""))
+            name = f"attempt {row['attempt']} at {row['task_id']}"
+            project.warnings.append(f"put back {name}, which {attempts} had lost; to drop it, delete it again")
         else:
             cells = ", ".join(f"{column}={cell}" for column, cell in row.items() if cell)
-            warnings.append(f"{attempts} has lost a recorded attempt; if git discarded it, add it again: {cells}")
-    return {**rows, name: [*kept, new]}
+            project.warnings.append(f"{attempts} has lost a recorded attempt; to keep it, add it again: {cells}")
+    if is_rolled_back:
+        project.claims.apply(Change(facts=_with_copies(project, attempts, kept)))
+    return kept
+
+
+def _append_if_accepted(tasks: StrPath, attempts: Path, row: Mapping[str, str], encoding: str | None) -> bool:
+    try:
+        return bool(append_attempt(tasks, attempts, row, encoding=encoding))
+    except OutlayError:  # the manifest may have been rolled back too
+        return False
+
+
+def _with_copies(project: Project, attempts: StrPath, copies: list[_Copy]) -> dict[str, Any]:
+    return {"rows": (project.claims.fact("rows") or {}) | {_name_of(project, attempts): copies}}
+
+
+def _name_of(project: Project, attempts: StrPath) -> str:
+    return os.path.relpath(os.path.realpath(attempts), project.repository)
+
+
+def _digest(attempts: Path) -> str:
+    """Empty if there is no file, since deleting it is how one starts over."""
+    return sha256(attempts.read_bytes()).hexdigest() if attempts.is_file() else ""
 
 
 def holds_attempt(attempts: Path, mark: str) -> bool:

@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from outlay.estimate.aria import CLOCK_SLACK, find_transcripts, instants_of, parse_instant
-from outlay.estimate.claims import Change
+from outlay.estimate.claims.project import Project, open_project
+from outlay.estimate.claims.shares import Share, amount_of
+from outlay.estimate.claims.store import Change
+from outlay.estimate.claims.work import counted_keys, span_of, work_of
 from outlay.estimate.cycles import Cycle, CycleFile, Record, encode, load_cycles
-from outlay.estimate.project import Project, open_project
-from outlay.estimate.shares import Share, amount_of
-from outlay.estimate.work import counted_keys, span_of, work_of
 from outlay.files.text import StrPath
 
 _KEPT = ("n_turns", "tokens", "work_metric", "wall_clock_seconds")
@@ -98,7 +98,9 @@ def _recount(project: Project, file: CycleFile) -> tuple[dict[int, Record], Chan
             continue
         taken.update(share.request.id for share in shares)
         sessions = {share.request.session for share in shares}
-        work = work_of(project.ledger, shares, [each for session in sessions for each in by_session[session]], {})
+        work = work_of(
+            project.ledger, shares, [each for session in sessions for each in by_session[session]], {}, Change()
+        )
         old = file.record(position)
         span = span_of(shares, read_transcript=False)._replace(ended_at=end)
         new = counted_keys(work, shares, span, cycle.n_tasks)

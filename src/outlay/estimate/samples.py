@@ -1,14 +1,21 @@
-"""The samples that forecasts learn from, one for each spec, and the pools of work and dollars made of them."""
+"""The samples that forecasts learn from: captured specs or, while those are too few for a range, merged changes."""
 
+import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from outlay.core.dates import format_instant
+from outlay.core.errors import OutlayError
 from outlay.core.money import Cost, plain
-from outlay.estimate.cycles import Attention, Counting, Cycle
+from outlay.estimate.cycles import Attention, Counting, Cycle, StoredCost
+from outlay.files.text import StrPath
 from outlay.stats.pooled import FEWEST_ITEMS, LEVEL, ItemFeatures, PooledHistory, Range
+
+if TYPE_CHECKING:
+    from outlay.estimate.changes.report import Change, Changes
 
 SIZES = ("S", "M", "L", "XL")
 
@@ -21,6 +28,23 @@ class Sample(NamedTuple):
     n_tasks: int | None
     work: float
     cycles: tuple[Cycle, ...]
+    forecast: Range | None = None
+    """After `replay`, the 80% range from the samples before it; None while those were too few."""
+    size: str | None = None
+    """In a `History`, its size among the project's specs."""
+
+    @property
+    def outcome(self) -> str:
+        """`below`, `within` or `above` its forecast; empty if it had none."""
+        if not self.forecast:
+            return ""
+        if self.forecast.holds(self.work):
+            return "within"
+        return "below" if self.work < self.forecast.low else "above"
+
+    @property
+    def captures(self) -> int:
+        return len(self.cycles)
 
     @property
     def kind(self) -> ItemFeatures:
@@ -38,6 +62,16 @@ class Sample(NamedTuple):
     @property
     def cost(self) -> Cost:
         return Cost.sum(cycle.cost for cycle in self.cycles)
+
+    @property
+    def dollars(self) -> float:
+        """The cost that a forecast learns from. Zero unless every request has a price."""
+        dollars = 0.0
+        for cycle in self.cycles:
+            if not cycle.stored_cost or cycle.stored_cost.unknown > cycle.incomplete:
+                return 0
+            dollars += float(cycle.stored_cost.known)
+        return dollars
 
     @property
     def attention(self) -> Attention | None:
@@ -71,6 +105,17 @@ def samples_of(cycles: Iterable[Cycle]) -> list[Sample]:
     return list(samples.values())
 
 
+def sample_of_change(change: "Change") -> Sample:
+    name = change.commit[:7] if change.is_commit else change.branch
+    cycle = Cycle(
+        captured_at=format_instant(change.merged_at or change.ended_at),
+        format=1,
+        stored_cost=StoredCost(change.cost.known, change.cost.unknown),
+        incomplete=change.cost.unknown - change.unpriced,
+    )
+    return Sample(name, None, None, change.work, (cycle,))
+
+
 class Evidence(NamedTuple):
     """The samples that an answer rests on."""
 
@@ -78,7 +123,16 @@ class Evidence(NamedTuple):
     samples: Sequence[Sample]
     left_out: int
     """Samples that were counted the other way. From git, commits made straight on the default branch."""
-    source: Literal["captures", "git"] = "captures"
+    merged: "Sequence[Change]" = ()
+    """If the samples come from git, every merged change, oldest first."""
+
+    @property
+    def source(self) -> Literal["captures", "git"]:
+        return "git" if self.merged else "captures"
+
+    def without_levels(self) -> "Evidence":
+        """For work of no stated level, whose range must span the differences between levels too."""
+        return self._replace(samples=[sample._replace(level=None) for sample in self.samples])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -89,7 +143,7 @@ class Evidence(NamedTuple):
         }
 
 
-def choose_evidence(samples: Sequence[Sample], level: int | None = None, need: int = 0) -> Evidence:
+def captured_evidence(samples: Sequence[Sample], level: int | None = None, need: int = 0) -> Evidence:
     """Corrected samples, unless only the original's give `need` at `level`, or give a range, or exist."""
     corrected = [sample for sample in samples if sample.cycles[0].format]
     original = [sample for sample in samples if not sample.cycles[0].format]
@@ -104,16 +158,55 @@ def choose_evidence(samples: Sequence[Sample], level: int | None = None, need: i
     return Evidence("corrected", corrected, len(original))
 
 
-def work_pool(samples: Iterable[Sample]) -> PooledHistory:
-    pool = PooledHistory()
+def best_evidence(captured: Evidence, root: StrPath, warnings: list[str], known: "Changes | None" = None) -> Evidence:
+    """The captures if they give a range. Otherwise the merged changes, if they do or if nothing was captured."""
+    if len(captured.samples) >= FEWEST_ITEMS:
+        return captured
+    report = known or _changes_if_any(root, warnings)
+    merged = sorted(report.in_state("merged") if report else (), key=lambda change: change.merged_at or change.ended_at)
+    if len(merged) < (FEWEST_ITEMS if captured.samples else 1):
+        return captured
+    # Commits made straight on the default branch are often smaller, so they count only while branches are too few.
+    branches = [change for change in merged if not change.is_commit]
+    chosen = branches if len(branches) >= FEWEST_ITEMS else merged
+    return Evidence("corrected", [*map(sample_of_change, chosen)], len(merged) - len(chosen), merged)
+
+
+def _changes_if_any(root: StrPath, warnings: list[str]) -> "Changes | None":
+    from outlay.files.git import git_folder_of
+    from outlay.ledger.projects import repository_of
+
+    if not (os.path.isdir(root) and git_folder_of(repository_of(os.path.abspath(root)))):
+        return None
+    from outlay.estimate.changes.join import changes
+
+    try:
+        return changes(project_root=root)
+    except OutlayError as error:
+        warnings.append(f"merged changes were not used: {error}")
+        return None
+
+
+def replay(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """Each sample with its forecast from those before it that were counted the same way."""
+    pools = {"corrected": PooledHistory(), "original": PooledHistory()}
     for sample in samples:
-        add_work(pool, sample)
-    return pool
+        pool, kind = pools[sample.counting], sample.kind
+        yield sample._replace(forecast=pool.predict(kind))
+        if sample.work >= 1:
+            pool.add(kind, sample.work)
 
 
-def add_work(pool: PooledHistory, sample: Sample) -> None:
-    if sample.work >= 1:  # zero has no logarithm
-        pool.add(sample.kind, sample.work)
+def pools_of(samples: Iterable[Sample]) -> tuple[PooledHistory, PooledHistory]:
+    """The histories of work and of dollars. Zero has no logarithm, so it is left out."""
+    work, cost = PooledHistory(), PooledHistory()
+    for sample in samples:
+        kind = sample.kind
+        if sample.work >= 1:
+            work.add(kind, sample.work)
+        if dollars := sample.dollars:
+            cost.add(kind, dollars)
+    return work, cost
 
 
 def work_range_json(work: Range | None) -> dict[str, float] | None:
@@ -158,7 +251,7 @@ class Dollars:
     @staticmethod
     def of(amounts: Range, samples: Iterable[Sample]) -> "Dollars":
         centre, low, high = (Decimal(f"{amount:.6f}") for amount in amounts)
-        floors = [any(cycle.incomplete for cycle in sample.cycles) for sample in samples if _dollars(sample)]
+        floors = [any(cycle.incomplete for cycle in sample.cycles) for sample in samples if sample.dollars]
         return Dollars(centre, low, high, len(floors), sum(floors))
 
     def to_json(self, centre: str) -> dict[str, Any]:
@@ -170,56 +263,3 @@ class Dollars:
             "currency": "USD",
             "basis": "list",
         }
-
-
-def cost_pool(samples: Iterable[Sample]) -> PooledHistory:
-    pool = PooledHistory()
-    for sample in samples:
-        if dollars := _dollars(sample):
-            pool.add(sample.kind, dollars)
-    return pool
-
-
-def _dollars(sample: Sample) -> float:
-    """Zero unless every request has a price."""
-    dollars = 0.0
-    for cycle in sample.cycles:
-        if not cycle.stored_cost or cycle.stored_cost.unknown > cycle.incomplete:
-            return 0
-        dollars += float(cycle.stored_cost.known)
-    return dollars
-
-
-class Trial(NamedTuple):
-    """A sample, with the forecast made from the samples before it."""
-
-    sample: Sample
-    forecast: Range | None
-    """The 80% range; None while there were too few samples."""
-
-    @property
-    def outcome(self) -> str:
-        """`below`, `within` or `above` the range; empty if there was none."""
-        if not self.forecast:
-            return ""
-        if self.forecast.holds(self.sample.work):
-            return "within"
-        return "below" if self.sample.work < self.forecast.low else "above"
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "spec": self.sample.spec,
-            "spec_level": self.sample.level,
-            "work_metric": self.sample.work,
-            "range": work_range_json(self.forecast),
-            "outcome": self.outcome,
-        }
-
-
-def replay(samples: Sequence[Sample]) -> Iterator[Trial]:
-    """Forecast each sample from those before it that were counted the same way."""
-    pools = {"corrected": PooledHistory(), "original": PooledHistory()}
-    for sample in samples:
-        pool = pools[sample.counting]
-        yield Trial(sample, pool.predict(sample.kind))
-        add_work(pool, sample)

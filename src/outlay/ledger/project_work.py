@@ -47,6 +47,14 @@ def stretches(ledger: Ledger, repositories: Collection[str]) -> list[Stretch]:
     return [Stretch._make((*row, micro * 10**6 + pico, work)) for *row, micro, pico, work in rows]
 
 
+def request_ids(ledger: Ledger, sessions: Collection[str], until_ms: int) -> dict[str, str]:
+    """The ids of each session's requests up to an instant, in hex, with spaces between."""
+    query = f"""SELECT session, group_concat(printf('%016x', requests.id), ' ')
+                FROM strands CROSS JOIN requests ON strand = strands.id
+                WHERE session IN (SELECT value FROM json_each(?)) AND kind = {REQUEST} AND at_ms <= ? GROUP BY 1"""
+    return dict.fromkeys(sessions, "") | dict(ledger.execute(query, (json.dumps(list(sessions)), until_ms)))
+
+
 def singly(ledger: Ledger, pricer: Pricer, stretch: Stretch) -> Iterator[Stretch]:
     """A stretch for each of its requests."""
     query = f"""SELECT at_ms, incomplete, kind, model, provider, tier, region, {COUNT_COLUMNS}

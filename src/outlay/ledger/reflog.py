@@ -36,7 +36,7 @@ class Move(NamedTuple):
     """The name that was given to `git merge`."""
 
 
-def parse_moves(entries: list[tuple[str, str, str]], head: str) -> list[Move]:
+def _parse_moves(entries: list[tuple[str, str, str]], head: str) -> list[Move]:
     """Moves from a reflog's commits, seconds and messages, oldest first. `head` is the branch that is out now.
 
     A checkout's `to` may be a tag or `HEAD~2`, so each stay is named by the `from` of the checkout that ends it.
@@ -68,7 +68,7 @@ def parse_moves(entries: list[tuple[str, str, str]], head: str) -> list[Move]:
     return moves[::-1]
 
 
-def _read_moves(git: str) -> list[Move]:
+def read_moves(git: str) -> list[Move]:
     if os.path.isdir(os.path.join(git, "reftable")):
         listed, _ = read_git(git, "log", "--walk-reflogs", "--date=unix", "--format=%H %gd %gs", "HEAD", "--")
         entries = re.findall(r"(?m)^(\w+) HEAD@\{(\d{1,11})\} (.*)", listed)[::-1]
@@ -76,7 +76,7 @@ def _read_moves(git: str) -> list[Move]:
     else:
         entries, head = re.findall(_ENTRY, read_git_file(git, "logs", "HEAD")), read_git_file(git, "HEAD")
     rebasing = read_git_file(git, "rebase-merge", "head-name") or read_git_file(git, "rebase-apply", "head-name")
-    return parse_moves(entries, (rebasing or head).partition("refs/heads/")[2].strip())
+    return _parse_moves(entries, (rebasing or head).partition("refs/heads/")[2].strip())
 
 
 def _stamp(git: str) -> str:
@@ -103,7 +103,7 @@ def save_moves(ledger: Ledger, worktree: str) -> None:
     ledger.execute("REPLACE INTO reflogs VALUES (?, ?)", (worktree, _stamp(git)))
     stored = Counter((move.at_ms, move.action, move.commit_id) for move in stored_moves(ledger, worktree))
     new = []
-    for move in _read_moves(git):
+    for move in read_moves(git):
         stored[key := (move.at_ms, move.action, move.commit_id)] -= 1
         if stored[key] < 0:
             new.append((worktree, *move))

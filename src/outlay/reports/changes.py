@@ -33,7 +33,7 @@ def document(report: Changes) -> Document:
         parts += [Heading("Dearest before those"), _table(tuple(dearest))]
         if more := len(older) - len(dearest):
             parts.append(Span(f"{more:,} more; `--format csv` has them all.", "dim"))
-    return [*parts, Span(f"{_NOTE} `outlay forecast --format text` gives the next change.", "dim")]
+    return [*parts, Span(f"{_NOTE} `outlay forecast` gives the next change.", "dim")]
 
 
 def _headline(report: Changes) -> list[Span]:

@@ -75,7 +75,7 @@ def backtest_document(report: Backtest) -> Document:
         ("Median error", _factor(report.median_error)),
         ("Median width of a range", _factor(report.median_width)),
     ]
-    listing = "`--json`" if report.evidence.source == "git" else "`outlay history --format text`"
+    listing = "`--json`" if report.evidence.source == "git" else "`outlay history`"
     return [
         Span(f"The 80% range held {held}", "strong"),
         Table((), rows, "lr"),

@@ -15,7 +15,8 @@ from outlay.reports.page import Axis, Chart, Page, Point, Series, Tile
 if TYPE_CHECKING:
     from outlay.estimate.backlog import Backlog
     from outlay.estimate.cycles import Cycle
-    from outlay.estimate.history import History, SpecHistory, Trend, Velocity
+    from outlay.estimate.history import History, Trend, Velocity
+    from outlay.estimate.samples import Sample
 
 _NO_CYCLES = Span("No cycles yet. When a spec is done, run: outlay capture --spec-slug NAME --spec-level N")
 _ORIGINAL_NOTE = Span("* Counted by the original estimator; `outlay recount` corrects it.", "warn")
@@ -60,7 +61,7 @@ def _starred(name: str, counting: str) -> str:
     return name + (" *" if counting == "original" else "")
 
 
-def _spec_row(entry: SpecHistory) -> tuple[str | Span, ...]:
+def _spec_row(entry: Sample) -> tuple[str | Span, ...]:
     return (
         _starred(entry.spec, entry.counting),
         entry.captured_at[:10],
@@ -189,7 +190,7 @@ def _latest(items: Sequence[object], most: int) -> str:
     return f"The latest {most:,} of {len(items):,}." if len(items) > most else ""
 
 
-def _work_chart(every: Sequence[SpecHistory]) -> Chart | None:
+def _work_chart(every: Sequence[Sample]) -> Chart | None:
     entries = every[-MOST_CHARTED:]
     if not entries:
         return None

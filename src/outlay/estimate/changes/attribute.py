@@ -7,7 +7,8 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from outlay.core.money import Cost, from_picodollars
-from outlay.estimate.changes.outcomes import Landing, Outcomes, Use
+from outlay.estimate.changes.landings import Landing
+from outlay.estimate.changes.outcomes import Outcomes, Use
 from outlay.estimate.changes.report import Change, State
 from outlay.files.git import TRUNKS
 from outlay.ledger.project_work import PullRequest, Stretch
@@ -43,7 +44,12 @@ class Attribution:
         links: Sequence[PullRequest],
         now_ms: int,
     ) -> None:
-        self._outcomes, self._work, self._links, self._now_ms = outcomes, work, links, now_ms
+        self._outcomes, self._work, self._now_ms = outcomes, work, now_ms
+        self._pull_requests = {
+            self._on_branch(link.branch, link.at_ms): link.number
+            for link in reversed(links)
+            if link.branch != outcomes.default
+        }
         self._stays = {worktree: list(stays(each)) for worktree, each in moves.items()}
         self._commits = {
             worktree: [
@@ -173,12 +179,12 @@ class Attribution:
         landing = key.landing
         state: State
         state, reason = ("merged", landing.how) if landing else self._unmerged_state(key, work, last_ms)
+        if landing and landing.commit in self._outcomes.reverted:
+            state, reason, landing = "abandoned", "reverted", None
         # A merged export may hold the author's own work, and then the change's cost is known.
         is_by_others = all(self._use(each).is_by_others for each in (key, *others))
         if is_by_others and state != "open" and not any(each.source for each in work):
             state, reason, landing = "unknown", BY_OTHERS, None
-        links = (link for link in self._links if link.branch == key.branch and link.branch != self._outcomes.default)
-        linked = next((link.number for link in links if self._on_branch(link.branch, link.at_ms) == key), None)
         return Change(
             branch=key.branch,
             state=state,
@@ -193,7 +199,7 @@ class Attribution:
             ended_at=EPOCH + timedelta(milliseconds=last_ms),
             merged_at=EPOCH + timedelta(milliseconds=landing.at_ms) if landing else None,
             commit=landing.commit if landing else "",
-            pull_request=(key.landing and key.landing.pull_request) or linked,
+            pull_request=(key.landing and key.landing.pull_request) or self._pull_requests.get(key),
             other_branches=tuple(sorted({each.branch for each in others} - {key.branch})),
         )
 

@@ -48,6 +48,11 @@ class Refs:
         """The remotes' first."""
         return [*sorted(self.remote.get(branch, ())), *sorted(self.local.get(branch, ()))]
 
+    def local_name(self, name: str) -> str:
+        """`origin/cart` is `cart`."""
+        remote, _, rest = name.partition("/")
+        return rest if rest and remote in (*self.remotes, "origin") else name
+
     @cached_property
     def fetched_ms(self) -> int:
         """When the first clone last heard from a remote; 0 if that is not known."""
@@ -60,11 +65,12 @@ class Refs:
     def git(self, *arguments: str, given: Iterable[str] = ()) -> tuple[str, bool]:
         return read_git(self.folder, *arguments, given=given, borrowed=self._borrowed)
 
-    def subjects(self, commit_ids: Collection[str]) -> dict[str, str]:
+    def messages(self, commit_ids: Collection[str], part: str) -> dict[str, str]:
+        """A part of each commit's message, in git's terms: `%s` is the subject, and `%b` the rest."""
         if not commit_ids:
             return {}
-        listed, _ = self.git(*_LOG, "--no-walk=unsorted", "--format=%H %s", given=commit_ids)
-        return dict(re.findall(r"(\w+) (.*)", listed))
+        listed, _ = self.git(*_LOG, "--no-walk=unsorted", "-z", f"--format=%H {part}", given=commit_ids)
+        return dict(re.findall(r"(\w+) ([^\0]*)", listed))
 
 
 _LOG = ("log", "--ignore-missing", "--stdin", "--encoding=UTF-8")
@@ -79,12 +85,18 @@ class Commit(NamedTuple):
     subject: str
 
     @property
+    def is_merge(self) -> bool:
+        return len(self.parents) > 1
+
+    @property
     def origin(self) -> tuple[int, str, str]:
         """What a rebase or a cherry-pick keeps."""
         return self.authored_ms, self.author, self.subject
 
     @property
     def pull_request(self) -> int | None:
+        if "#" not in self.subject and " PR " not in self.subject:  # far quicker than the pattern
+            return None
         found = re.search(r"\(#(\d{1,9})\)$|(?:pull request (?:'.*' \()?#|^Merged PR )(\d{1,9})", self.subject)
         return int(found[1] or found[2]) if found else None
 
@@ -114,7 +126,7 @@ class Graph:
                 first_parents.append(tip)
                 tip = next(iter(self.commits[tip].parents), "")
             for id in reversed(first_parents):
-                brought = self.unmerged(id) if self.commits[id].parents[1:] else [self.commits[id]]
+                brought = self.unmerged(id) if self.commits[id].is_merge else [self.commits[id]]
                 for commit in brought:
                     self.landed_by[commit.id] = id
         self.default = sorted(map(self.commits.__getitem__, self.landed_by), key=lambda commit: commit.at_ms)

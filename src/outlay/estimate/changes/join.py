@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from hashlib import blake2b
-from pathlib import PurePath
 
 import msgspec
 
@@ -14,6 +13,7 @@ from outlay.core.money import from_picodollars
 from outlay.core.words import count, some
 from outlay.estimate.changes.attribute import BY_OTHERS, DAY_MS, NO_BRANCH, Attribution
 from outlay.estimate.changes.commits import Graph, Refs
+from outlay.estimate.changes.folders import former_folders, work_above
 from outlay.estimate.changes.outcomes import WENT_INTO, Finder, Outcomes
 from outlay.estimate.changes.report import Changes
 from outlay.estimate.changes.squashes import ChangedPaths
@@ -24,14 +24,13 @@ from outlay.ledger.clones import clones_of, note_repositories
 from outlay.ledger.project_work import PullRequest, StoredOutcomes, Stretch
 from outlay.ledger.projects import project_name, repository_of
 from outlay.ledger.queries import unread
-from outlay.ledger.reflog import Move, stays, stored_moves
+from outlay.ledger.reflog import Move, stored_moves
 from outlay.ledger.scan import Progress, scan
-from outlay.ledger.sessions import places
 from outlay.ledger.store import Ledger, open_ledger_or_copy
 from outlay.ledger.totals import Pricer
 from outlay.pricing.book import PriceBook, load_prices
 
-_RULES_VERSION = 4
+_RULES_VERSION = 5
 """Raise it when `Finder` would answer differently."""
 _HISTORY_BEFORE_MS = 90 * DAY_MS
 
@@ -61,9 +60,11 @@ def changes_in(ledger: Ledger, repository: str, book: PriceBook, default_branch:
     moves = {worktree: stored_moves(ledger, worktree) for worktree in project_work.worktrees_of(ledger, paths)}
     refs = Refs(paths, default_branch, next((move.branch for move in moves.get(repository, ()) if move.branch), ""))
     digest, earlier = _earlier_outcomes(ledger, paths, refs)
-    adopted = _former_folders(ledger, repository, refs, moves, earlier)
+    adopted = former_folders(ledger, repository, refs, moves, earlier)
     folders = [*paths, *adopted, *map(project_name, paths)]
-    moves, work = _follow_renames(moves, project_work.stretches(ledger, folders))
+    inside = project_work.stretches(ledger, folders)
+    above, left_above = work_above(ledger, paths, moves, inside)
+    moves, work = _follow_renames(moves, sorted([*inside, *above]))
     links = [
         link
         for link in project_work.pull_requests(ledger, folders)
@@ -72,16 +73,15 @@ def changes_in(ledger: Ledger, repository: str, book: PriceBook, default_branch:
     outcomes = _outcomes(ledger, repository, refs, moves, work, links, earlier, digest) if work else earlier
     attribution = Attribution(outcomes, moves, work, links, int(time.time() * 1000))
     found = attribution.changes(partial(project_work.singly, ledger, Pricer(book)))
-    titles = refs.subjects({change.commit for change in found if change.commit})
+    titles = refs.messages({change.commit for change in found if change.commit}, "%s")
 
     caveats = []
-    above = project_work.stretches(ledger, {str(folder) for path in paths for folder in PurePath(path).parents})
-    if above := [stretch for stretch in above if attribution.precedes_commit(stretch)]:
-        requests, spent = sum(each.requests for each in above), sum(each.picodollars for each in above)
-        floor = "≥" * any(each.unknown for each in above)
+    if above:
+        caveats.append(f"Included: {_spend(above)} from a folder above this one, in sessions that committed here.")
+    if doubtful := [stretch for stretch in left_above if attribution.precedes_commit(stretch)]:
         caveats.append(
-            f"Left out: {count(requests, 'request')} ({floor}${from_picodollars(spent):,.2f}) from a folder above this"
-            " repository. If any was for it, the true cost is higher; start agents inside it."
+            f"Left out: {_spend(doubtful)} from a folder above this repository."
+            " If any was for it, the true cost is higher; start agents inside it."
         )
     if reviewed := sum(change.reason == BY_OTHERS for change in found):
         caveats.append(f"Left out, as unknown: {count(reviewed, 'branch', 'branches')} that only others committed to.")
@@ -99,6 +99,11 @@ def changes_in(ledger: Ledger, repository: str, book: PriceBook, default_branch:
         caveats.append("Some of the logs could not be read; see `outlay doctor`.")
     titled = tuple(change._replace(title=titles.get(change.commit, "")) for change in found)
     return Changes(project_name(repository), refs.default, titled, tuple(caveats))
+
+
+def _spend(work: Sequence[Stretch]) -> str:
+    requests, dollars = sum(each.requests for each in work), from_picodollars(sum(each.picodollars for each in work))
+    return f"{count(requests, 'request')} ({'≥' * any(each.unknown for each in work)}${dollars:,.2f})"
 
 
 def _earlier_outcomes(ledger: Ledger, repositories: Sequence[str], refs: Refs) -> tuple[str, Outcomes]:
@@ -163,31 +168,3 @@ def _follow_renames(moves: dict[str, list[Move]], work: list[Stretch]) -> tuple[
 
     work = [each._replace(branch=last_name(each.branch, each.first_ms) or "") for each in work]
     return {worktree: list(map(renamed, each)) for worktree, each in moves.items()}, work
-
-
-def _former_folders(
-    ledger: Ledger, repository: str, refs: Refs, moves: Mapping[str, list[Move]], earlier: Outcomes
-) -> list[str]:
-    """The folders that were gone before any scan saw them, and whose logs show them to have been this project's.
-
-    An earlier name of the repository logged a topic branch just when that was out here. A removed worktree has the
-    repository's name in its path, and logged one of its topic branches.
-    """
-    unseen = project_work.unidentified_repositories(ledger)
-    gone = [folder for folder in unseen if os.path.isabs(folder) and not os.path.exists(folder)]
-    if not gone:
-        return []
-    merged = {move.merged for each in moves.values() for move in each}
-    topics = {*refs.local, *refs.remote, *earlier.branches, *merged}
-    out: dict[str, list[range]] = {}
-    for stay in stays(moves.get(repository, [])):
-        out.setdefault(stay.branch, []).append(range(stay.start_ms, stay.end_ms or int(time.time() * 1000)))
-    name, above = project_name(repository).lower(), set(os.path.dirname(repository).split(os.sep))
-    found = set()
-    for place in places(ledger, gone):
-        if place.branch not in (*NO_BRANCH, *TRUNKS, refs.default):
-            parts = [part.lower() for part in place.repository.split(os.sep) if part not in above]
-            is_named = any(part == name or part.startswith((f"{name}-", f"{name}.", f"{name}_")) for part in parts)
-            if (is_named and place.branch in topics) or any(place.last in span for span in out.get(place.branch, ())):
-                found.add(place.repository)
-    return sorted(found)

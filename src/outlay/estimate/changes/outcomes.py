@@ -3,7 +3,6 @@
 Nothing here depends on today's date or on the spend, so the ledger can keep the answer until the repository changes.
 """
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,18 +12,13 @@ from functools import cached_property
 import msgspec
 
 from outlay.estimate.changes.commits import Commit, Graph, Refs
+from outlay.estimate.changes.landings import Landing, named_landings, reverted_commits
 from outlay.estimate.changes.squashes import ChangedPaths, Compared, Match, Search, Squashes
 from outlay.files.git import TRUNKS
 from outlay.ledger.project_work import PullRequest
 from outlay.ledger.reflog import Move
 from outlay.logs.findings import LAST_INSTANT_MS
 
-_NAMED_MERGE = re.compile(
-    r"Merge pull request #\d+ from [^/\s]+/(\S+)"  # GitHub
-    r"|Merge (?:remote-tracking )?branch(?:es)? ('.+?')(?: into (\S+))?$"  # git and GitLab
-    r"|Merged in (\S+) \(pull request"  # Bitbucket
-    r"|Merge pull request .* from (\S+) into "  # Gitea and Forgejo
-)
 _MOST_REBASED = 100
 
 GONE = "its commits are gone"
@@ -32,18 +26,6 @@ SHALLOW = "the clone is too shallow"
 PARTLY = "it may be in a commit that differs"
 NOT_FETCHED = "nothing was fetched since"
 WENT_INTO = "it went into "
-
-
-class Landing(msgspec.Struct, frozen=True):
-    """A branch's arrival in the default branch."""
-
-    at_ms: int
-    commit: str
-    how: str
-    """`merge`, `fast-forward`, `rebase`, `squash`, `similar` or `pull request`."""
-    pull_request: int | None = None
-    is_named: bool = False
-    """The commit's subject, or the reflog, names this branch as the one that was merged."""
 
 
 class Use(msgspec.Struct):
@@ -71,6 +53,8 @@ class Outcomes(msgspec.Struct):
     """For each commit made here straight on the default branch, its id there now: a pull may have rebased it."""
     own_commits: list[tuple[int, str]] = []
     """The user's commits on the default branch that no branch brought, with their times, for want of a reflog."""
+    reverted: set[str] = set()
+    """The commits of the landings that were undone whole."""
     compared: Compared = msgspec.field(default_factory=lambda: Compared([], set()))
 
 
@@ -103,6 +87,7 @@ class Finder:
 
     def __post_init__(self) -> None:
         self.squashes = Squashes(self.refs, self.graph, self.graph.default, self.paths, self.earlier.compared)
+        self._named = named_landings(self.refs, self.graph, self.moves, self.links)
 
     def outcomes(self, first_work_ms: Mapping[str, int]) -> Outcomes:
         """What became of the branches that were worked on, given when that work began."""
@@ -125,6 +110,7 @@ class Finder:
         self._look_in_subjects([draft.use for draft in every])
         branches = self.earlier.branches | {name: [draft.use for draft in each] for name, each in drafts.items()}
         found = Outcomes(default, branches, dict(self.earlier.committed), compared=self.squashes.compared)
+        found.reverted = self._reverted(every)
         if self.refs.shallow:  # deepening it would put commits before those that were compared
             found.compared.missed.clear()
         if default in first_work_ms:
@@ -178,40 +164,6 @@ class Finder:
                 carried |= {commit.id: tip for commit in self.graph.unmerged(tip, carried)}
         return carried
 
-    @cached_property
-    def _named(self) -> dict[str, list[Landing]]:
-        """The landings that name their branch: by a linked pull request, a merge's subject, or the reflog."""
-        named, numbered = defaultdict(list), {}
-        for commit in self.graph.default:
-            if ("#" in commit.subject or " PR " in commit.subject) and (number := commit.pull_request):
-                numbered[number] = commit
-        for link in self.links:
-            if link.number in numbered:
-                named[link.branch].append(self._landing(numbered[link.number], "pull request", True))
-        for commit in self.graph.default:
-            for name in self._merged_names(commit.subject) if commit.subject.startswith("Merge") else ():
-                named[name].append(self._landing(commit, "merge" if commit.parents[1:] else "squash", True))
-        for move in self.moves:
-            if move.merged and move.branch == self.refs.default and move.commit_id in self.graph.landed_by:
-                commit = self.graph.commits[move.commit_id]
-                how = "merge" if commit.parents[1:] and commit.at_ms >= move.at_ms - 1000 else "fast-forward"
-                landing = Landing(move.at_ms, commit.id, how, commit.pull_request, True)
-                named[self._local_name(move.merged)].append(landing)
-        return named
-
-    def _merged_names(self, subject: str) -> Iterator[str]:
-        if found := _NAMED_MERGE.match(subject):
-            names = re.findall(r"'(\S+?)'", found[2]) if found[2] else [found[1] or found[4] or found[5]]
-            # A pull merges a branch into itself.
-            yield from {*map(self._local_name, names)} - {(found[3] or "").strip("'")}
-
-    def _local_name(self, name: str) -> str:
-        remote, _, rest = name.partition("/")
-        return rest if rest and remote in (*self.refs.remotes, "origin") else name
-
-    def _landing(self, commit: Commit, how: str, is_named: bool = False) -> Landing:
-        return Landing(commit.at_ms, commit.id, how, commit.pull_request, is_named)
-
     def _land(self, drafts: Sequence[_Draft]) -> list[_Draft]:
         """Find each draft's next landing. Returns those that have one, and commits after it."""
         graph, searches = self.graph, {}
@@ -256,7 +208,7 @@ class Finder:
         commits = self.graph.unmerged(tip)
         if landed_tip and any(commit.id == landed_tip for commit in commits):
             landed = {commit.id for commit in self.graph.unmerged(landed_tip)}
-            if not any(commit.parents[1:] for commit in commits if commit.id not in landed):
+            if not any(commit.is_merge for commit in commits if commit.id not in landed):
                 commits = [commit for commit in commits if commit.id not in landed]
         if not (base := self.graph.base_of(commits)):
             return []
@@ -272,15 +224,16 @@ class Finder:
         graph = self.graph
         if tip in graph.landed_by:
             commit = graph.commits[graph.landed_by[tip]]
-            return self._landing(commit, "fast-forward" if commit.id == tip else "merge")
-        plain = [commit for commit in graph.unmerged(tip) if len(commit.parents) < 2]
+            return Landing.by(commit, "fast-forward" if commit.id == tip else "merge")
+        plain = [commit for commit in graph.unmerged(tip) if not commit.is_merge]
         copies = [graph.copies[commit.origin] for commit in plain if commit.origin in graph.copies]
         copies += [match.commit for match in matches[1:] if match.commit and match.is_exact]
         if plain and len(copies) == len(plain):
             last = max(copies, key=lambda commit: commit.at_ms)
-            return self._landing(graph.commits[graph.landed_by[last.id]], "rebase")
+            landing = Landing.by(graph.commits[graph.landed_by[last.id]], "rebase")
+            return msgspec.structs.replace(landing, copies=tuple(commit.id for commit in copies))
         if matches and (squash := matches[0].commit):
-            return self._landing(squash, "squash" if matches[0].is_exact else "similar")
+            return Landing.by(squash, "squash" if matches[0].is_exact else "similar")
         return None
 
     def _finish(self, draft: _Draft, earlier: Sequence[Use]) -> None:
@@ -332,7 +285,7 @@ class Finder:
                     merges.add(id)
             commits = [commit for tip in draft.tips for commit in graph.unmerged(tip)]
             commits += (commit for id in merges for commit in self._brought_by.get(id, ()))
-            if authors := {commit.author.lower() for commit in commits if len(commit.parents) < 2}:
+            if authors := {commit.author.lower() for commit in commits if not commit.is_merge}:
                 use.is_by_others = bool(self._own_authors) and authors.isdisjoint(self._own_authors)
             else:
                 use.is_by_others = any(each.is_by_others for each in earlier if each.start_ms == use.start_ms)
@@ -377,6 +330,26 @@ class Finder:
             if first and not use.doubt and squashed_ms.get(first.subject, 0) >= use.tip_ms:
                 use.doubt = PARTLY
 
+    def _reverted(self, drafts: Sequence[_Draft]) -> set[str]:
+        """A landing is undone by a revert of its merge or squash, or of every commit that it brought in."""
+        graph, undone = self.graph, reverted_commits(self.refs, self.graph)
+        found = set(undone)
+        for draft in drafts if undone else ():
+            after_ms = 0
+            for landing in draft.use.landings:
+                tips = [tip for tip, at_ms in draft.tips.items() if after_ms < at_ms <= landing.at_ms]
+                own = [graph.commits[tip] for tip in tips if tip in graph.commits]
+                own += [commit for tip in tips for commit in graph.unmerged(tip)]
+                own += self._brought_by.get(landing.commit, ())
+                landed = (graph.copies.get(commit.origin) for commit in own if not commit.is_merge)
+                parts = {commit.id for commit in landed if commit}.union(landing.copies)
+                if parts and parts <= undone:
+                    found.add(landing.commit)
+                elif landing.commit in parts:
+                    found.discard(landing.commit)
+                after_ms = landing.at_ms
+        return found
+
     def _add_direct_commits(
         self, found: Outcomes, moves: Sequence[Move], drafts: Sequence[_Draft], since_ms: int
     ) -> None:
@@ -390,8 +363,6 @@ class Finder:
         found.own_commits = sorted(
             (commit.authored_ms, commit.id)
             for commit in graph.default
-            if commit.authored_ms > since_ms - 1000
-            and graph.landed_by[commit.id] == commit.id
-            and len(commit.parents) < 2
+            if commit.authored_ms > since_ms - 1000 and graph.landed_by[commit.id] == commit.id and not commit.is_merge
             if self._user in ("", commit.author.lower()) and not (commit.origin in brought or commit.pull_request)
         )

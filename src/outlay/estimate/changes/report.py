@@ -6,6 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
+from outlay.core.dates import format_instant
 from outlay.core.money import Cost, plain_or_none, share
 
 State = Literal["merged", "abandoned", "open", "unknown"]
@@ -46,15 +47,11 @@ class Change(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         row = {
-            "work_metric" if name == "work" else name: _instant(value) if isinstance(value, datetime) else value
+            "work_metric" if name == "work" else name: format_instant(value) if isinstance(value, datetime) else value
             for name, value in self._asdict().items()
         }
         lists = {name: list(row[name]) for name in ("sessions", "agents", "other_branches")}
         return row | {"cost": self.cost.to_json(), **lists}
-
-
-def _instant(at: datetime) -> str:
-    return at.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 @dataclass(frozen=True, slots=True)

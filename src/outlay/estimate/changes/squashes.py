@@ -76,7 +76,7 @@ class Squashes:
         self._commits = [commit for commit in commits if len(commit.parents) == 1]
         self._times = [commit.at_ms for commit in self._commits]
         self._first_new = next((at for at, each in enumerate(self._commits) if each.id not in self._old), 1 << 62)
-        self._touching: dict[str, list[int]] = defaultdict(list)
+        self._touching: dict[str, set[int]] = defaultdict(set)
         self._path_counts: dict[int, int | None] = {}
         """Both are of positions in `_commits`. A count is None if git could not list the files."""
         self._lines: dict[Pair, Lines | None] = {}
@@ -118,11 +118,14 @@ class Squashes:
             paths = known.get(id, "").split()
             self._path_counts[position] = len(paths) if id in known else None
             for path in paths:
-                self._touching[path].append(position)
+                self._touching[path].add(position)
 
     def _candidates(self, search: Search, paths: Sequence[str], span: range) -> list[Commit]:
         """The commits that changed just these files, then those that changed more, then a few with half of them."""
-        shared = Counter(chain.from_iterable(self._touching.get(path, ()) for path in paths))
+        touching = sorted((self._touching[path] for path in paths), key=len)
+        # A commit with half of the files has one of the rarer half, so the most often changed need no walk.
+        possible = set().union(*touching[: len(paths) // 2 + 1])
+        shared = Counter(chain.from_iterable(possible & positions for positions in touching))
         skipped = self._old if search in self._missed else ()
         ranked = sorted(
             (len(paths) - count, self._path_counts[position] != count, position)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from outlay.core.words import some
 from outlay.estimate.aria import HISTORY
-from outlay.estimate.claims import Backup, Change
+from outlay.estimate.claims.project import Project
+from outlay.estimate.claims.store import Backup, Change
 from outlay.estimate.cycles import CycleFile, Record, as_cycle, encode
-from outlay.estimate.project import Project
 
 _BRANCHES_SEARCHED = 200
 _KEYS_THAT_GROW = ("tokens", "work_metric", "cost", "incomplete")
@@ -25,10 +25,10 @@ def backups_for(project: Project, file: CycleFile, records: Iterable[Record]) ->
     return [Backup(each["cycle_id"], each.get("work_metric") or 0, place, encode(each).decode()) for each in records]
 
 
-def restore_discarded(project: Project, file: CycleFile, warnings: list[str]) -> list[Record]:
+def restore_discarded(project: Project, file: CycleFile) -> list[Record]:
     """Put discarded records, and discarded growth, back into the history. Return the records that were written."""
     if not project.claims.fact("backed up"):
-        _back_up_existing(project, file, warnings)
+        _back_up_existing(project, file)
     place = _place_of(project, file)
     positions = {cycle.cycle_id: position for position, cycle in file.cycles.items()}
     grown, missing = {}, {}
@@ -53,18 +53,19 @@ def restore_discarded(project: Project, file: CycleFile, warnings: list[str]) ->
         file.save(grown, added)
         project.claims.apply(Change(backups=backups_for(project, file, restored)))
         names = some([record["cycle_id"] for record in restored])
-        warnings.append(f"put back what the history had lost of {names}; to drop a cycle, set its work_metric to null")
+        remedy = "to drop a cycle, set its work_metric to null"
+        project.warnings.append(f"put back what the history had lost of {names}; {remedy}")
     return restored
 
 
-def _back_up_existing(project: Project, file: CycleFile, warnings: list[str]) -> None:
+def _back_up_existing(project: Project, file: CycleFile) -> None:
     """Back up the cycles of a store of version 1, which kept no backups, and name those that are already lost."""
     owners = project.claims.owners()
     here = {cycle.cycle_id: position for position, cycle in file.cycles.items() if cycle.cycle_id in owners}
     records = [file.record(position) for position in here.values() if file.cycles[position].format]
     unseen = [name for name in owners - here.keys() - project.claims.backed_up_work().keys() if name[:5] != "line "]
     if lost := _held_nowhere(project, unseen):
-        warnings.append(f"the history lacks {some(lost)}, captured earlier; restore the lines from git or a backup")
+        project.warnings.append(f"the history lacks {some(lost)}, captured earlier; restore it from git or a backup")
     project.claims.apply(Change(backups=backups_for(project, file, records), facts={"backed up": True}))
 
 

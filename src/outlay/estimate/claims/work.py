@@ -3,20 +3,21 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from outlay.core.dates import format_instant
 from outlay.core.money import Cost
 from outlay.core.request import Prompt, Request
 from outlay.core.tokens import Tokens
 from outlay.core.words import count
-from outlay.estimate.aria import find_transcripts, format_instant, last_line_of
-from outlay.estimate.claims import Change, Claim
+from outlay.estimate.aria import find_transcripts, last_line_of
+from outlay.estimate.claims.shares import Share, cost_of, offset
+from outlay.estimate.claims.store import Change, Claim
 from outlay.estimate.cycles import FORMAT, Attention, Cycle, Record
-from outlay.estimate.shares import Share, cost_of, offset
 from outlay.files.text import StrPath
 from outlay.ledger.queries import Selection, problems, select_prompts
 from outlay.ledger.store import Ledger
@@ -28,8 +29,7 @@ Turn = tuple[datetime, datetime]
 """From when the human is taken to have turned to the session, until the prompt was sent."""
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Work(NamedTuple):
     new: Sequence[Share]
     """The requests that nobody has claimed, oldest first."""
     grown: Sequence[Share]
@@ -41,6 +41,11 @@ class Work:
     first_note: str = ""
     """What the user should know of where the first capture begins."""
 
+    @property
+    def requests(self) -> int:
+        """How many of `new` are real requests, and not derived rows."""
+        return sum(not share.request.derived for share in self.new)
+
     def taken_by(self, owner: str, leaving: Sequence[Share] = ()) -> Change:
         """The change that gives it to `owner`. Growth that it is `leaving` stays unsettled, to be found again."""
         left, unsettled = {share.request.id for share in leaving}, {share.request.session for share in leaving}
@@ -49,22 +54,24 @@ class Work:
         return replace(self.change, claims=[*self.change.claims, *claims], settled=settled)
 
 
-def work_of(ledger: Ledger, shares: Sequence[Share], requests: Sequence[Request], claims: Mapping[str, Claim]) -> Work:
-    """The work that is `shares`, given their whole sessions' `requests` and the `claims` on those."""
+def work_of(
+    ledger: Ledger, shares: Sequence[Share], requests: Sequence[Request], claims: Mapping[str, Claim], change: Change
+) -> Work:
+    """The work that is `shares`, given their whole sessions' `requests` and `claims`. It adds to `change`."""
     reduced, lowered = offset(shares, requests, claims)
     owners = {claim.session: claim.owner for claim in reversed(lowered)}
     new: list[Share] = []
     grown: list[Share] = []
-    moved = []
+    change.claims += lowered
     for share, rest in zip(shares, reduced, strict=True):
         if any(share.amount) and not any(rest.amount):  # all of it was counted under another row
-            moved.append(rest.claimed_by(owners[share.request.session]))
+            change.claims.append(rest.claimed_by(owners[share.request.session]))
         else:
             (grown if rest.claim else new).append(rest)
     sessions = tuple({share.request.session for share in new})
     prompts = list(select_prompts(ledger, Selection(sessions=sessions))) if sessions else []
     turns = _turns_behind({share.request.id for share in new}, requests, prompts) if prompts else None
-    return Work(new, grown, turns, Change([*lowered, *moved]))
+    return Work(new, grown, turns, change)
 
 
 def shortfalls(ledger: Ledger, shares: Sequence[Share], cost: Cost) -> list[str]:
@@ -136,7 +143,8 @@ def span_of(shares: Sequence[Share], transcript: StrPath | None = None, *, read_
     if last.line_id and read_transcript:
         for candidate in [Path(transcript)] if transcript else find_transcripts([last.session]):
             if line := last_line_of(candidate, last.line_id):
-                last_uuid, ended_at, path = line.uuid, max(ended_at, line.at or ended_at), candidate.absolute()
+                last_uuid, written_at = line
+                ended_at, path = max(ended_at, written_at or ended_at), candidate.absolute()
                 break
     return Span(_uuid(main[0]), last_uuid, logged[0].at, ended_at, last.session, path)
 
@@ -149,9 +157,8 @@ def counted_keys(work: Work, shares: Sequence[Share], span: Span, n_tasks: int |
     """A record's keys from `n_turns` on: first the original's keys, in its order, and then Outlay's."""
     tokens = Tokens.sum(share.tokens for share in shares)
     requests = [share.request for share in work.new]
-    attention = None if work.turns is None else _attention_of(work.turns)
     return {
-        "n_turns": sum(not request.derived for request in requests),
+        "n_turns": work.requests,
         "n_tasks": n_tasks,
         "tokens": _token_keys(tokens),
         "work_metric": tokens.output + tokens.cache_write,
@@ -160,7 +167,7 @@ def counted_keys(work: Work, shares: Sequence[Share], span: Span, n_tasks: int |
         "started_at": format_instant(span.started_at),
         "ended_at": format_instant(span.ended_at),
         "cost": cost_of(shares).to_json(),
-        "attention": attention and {"prompts": attention.prompts, "estimated_minutes": attention.estimated_minutes},
+        "attention": None if work.turns is None else _attention_of(work.turns).to_json(),
         "n_sessions": len({request.session for request in requests}),
         "agents": sorted({request.agent for request in requests}),
         "branches": sorted({request.branch for request in requests} - {""}),

@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from outlay.core.words import count
-from outlay.estimate.aria import CLOCK_SLACK, Watermark, find_transcripts, instants_of, parse_instant
-from outlay.estimate.claims import Start
+from outlay.estimate.aria import CLOCK_SLACK, Watermark, find_transcripts, instants_of, is_in_the_future, parse_instant
+from outlay.estimate.claims.project import Project
+from outlay.estimate.claims.store import Change, Older, Start
 from outlay.estimate.cycles import Cycle, CycleFile
-from outlay.estimate.project import Project
 from outlay.files.text import StrPath
-from outlay.ledger.sessions import SessionTotals, requests_between
+from outlay.ledger.project_work import request_ids
+from outlay.ledger.queries import EPOCH
+from outlay.ledger.sessions import SessionTotals
 
 Totals = Mapping[str, SessionTotals]
 
-_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+_MILLISECOND = timedelta(milliseconds=1)
 _SESSIONS_SEARCHED = 20
 _MOST_LATE_SESSIONS = 3
 
@@ -31,7 +33,7 @@ class EarlierCaptures(NamedTuple):
 
 
 def milliseconds(instant: datetime) -> int:
-    return (instant - _EPOCH) // _MILLISECOND
+    return (instant - EPOCH) // _MILLISECOND
 
 
 def earlier_captures(project: Project, mark: Watermark, file: CycleFile, transcript: StrPath | None) -> EarlierCaptures:
@@ -49,7 +51,7 @@ def earlier_captures(project: Project, mark: Watermark, file: CycleFile, transcr
         captured = parse_instant(undated[-1].captured_at) if undated else None
         paths = find_transcripts(_latest_sessions(project.totals, captured or datetime.now(UTC)))
         found = instants_of([*([Path(transcript)] if transcript else []), *paths], uuids).values()
-        own += [instant for instant in found if instant - datetime.now(UTC) <= CLOCK_SLACK]
+        own += [instant for instant in found if not is_in_the_future(instant)]
     others = [mark.last_timestamp, *map(_end_of, dated)]
     return EarlierCaptures(max(filter(None, own), default=None), max(filter(None, others), default=None))
 
@@ -66,13 +68,14 @@ def _latest_sessions(totals: Totals, instant: datetime) -> set[str]:
     return {session for _, session in sorted(begun)[-_SESSIONS_SEARCHED:]}
 
 
-def first_start(earlier: EarlierCaptures, totals: Totals, settled: Collection[str], narrowed: bool) -> Start | None:
+def first_start(project: Project, earlier: EarlierCaptures, narrowed: bool) -> Start | None:
     """The start after this machine's earlier captures, or else at the newest session that has work left.
 
     Work since a teammate's last capture is taken too. None if a narrowed capture decides it: see `start_at`.
     """
+    totals = project.totals
     if earlier.own:
-        return _with_older(Start(counted_until=milliseconds(earlier.own)), totals)
+        return Start(counted_until=milliseconds(earlier.own))
     if not totals or (narrowed and not earlier.others):
         return None
     now = milliseconds(datetime.now(UTC))
@@ -80,80 +83,68 @@ def first_start(earlier: EarlierCaptures, totals: Totals, settled: Collection[st
     def rank(session: str) -> tuple[bool, int, int, str]:
         first, last = totals[session].first, totals[session].last
         believable = last if last <= now else first if first <= now else -1
-        return session not in settled, believable, last, session
+        return session not in project.settled, believable, last, session
 
     newest = max(totals, key=rank)
     until, whole = min(totals[newest].last, now), {newest}
     if earlier.others:
         until = min(until, milliseconds(earlier.others))
         whole |= _under_way(totals, until + 1)
-    return _with_older(Start(aside_until=until, whole_sessions=sorted(whole), by_branch=narrowed), totals)
+    return Start(aside_until=until, whole_sessions=sorted(whole), by_branch=narrowed)
 
 
 def start_at(begin: datetime, totals: Totals, *, keep_parallel_work: bool) -> Start:
     """The start of a narrowed first capture. Parallel work is the sessions that were under way at `begin`."""
     instant = milliseconds(min(begin, datetime.now(UTC)))
     whole = sorted(_under_way(totals, instant)) if keep_parallel_work else []
-    return _with_older(Start(aside_until=instant - 1, whole_sessions=whole, by_branch=True), totals)
+    return Start(aside_until=instant - 1, whole_sessions=whole, by_branch=True)
 
 
 def _under_way(totals: Totals, instant: int) -> set[str]:
     return {session for session, each in totals.items() if each.first < instant <= each.last}
 
 
-def older_until(start: Start) -> int:
-    return max(start.counted_until, start.aside_until)
+def stored_start(project: Project) -> Start | None:
+    """The start that an earlier capture decided. Version 1 believed any clock, so it may have to be mended."""
+    start, now = project.claims.start, datetime.now(UTC)
+    if start and not start.is_listed and start.until > milliseconds(now + CLOCK_SLACK):
+        project.warnings.append("a wrong clock made captures pass over work until now; --session or --since takes it")
+        return Start(aside_until=milliseconds(now), whole_sessions=start.whole_sessions)
+    return start
 
 
-def _with_older(start: Start, totals: Totals) -> Start:
-    limit = older_until(start)
-    return start._replace(older={session: each.first for session, each in totals.items() if each.first <= limit})
+def list_older(project: Project, start: Start, change: Change) -> Start:
+    """Add to `change` the requests that lie before the start: all at first, and later those of a copy of old logs.
 
-
-def updated_start(start: Start, totals: Totals, settled: Collection[str], warnings: list[str]) -> Start:
-    """A stored start, given the sessions that have turned up since with times from before it.
-
-    A few are new work with a wrong clock or a late log, and are taken. Many at once are a copy of old logs.
+    Early requests that turn up in a few sessions are new work, with a wrong clock or a late log, and stay unlisted.
     """
-    if start.older is None:
-        if older_until(start) > milliseconds(datetime.now(UTC) + CLOCK_SLACK):  # version 1 believed any clock
-            start = Start(aside_until=milliseconds(datetime.now(UTC)), whole_sessions=start.whole_sessions)
-            warnings.append("a wrong clock made captures pass over work until now; --session or --since takes it")
-        return _with_older(start, totals)
-    limit, known = older_until(start), {*start.older, *start.whole_sessions, *settled}
-    late = {session: each.first for session, each in totals.items() if each.first <= limit and session not in known}
-    if len(late) <= _MOST_LATE_SESSIONS:
-        return with_whole_sessions(start, late)
-    remedy = "--session or --since can still take them" if start.counted_until < 0 else "they count as captured"
-    warnings.append(f"{count(len(late), 'session')} turned up with times from before the first capture; {remedy}")
-    return start._replace(older={**start.older, **late})
+    totals = project.totals
+    sessions = [session for session, each in totals.items() if each.first <= start.until]
+    if start.is_listed:
+        sessions = [session for session in sessions if project.settled.get(session) != totals[session].key]
+    early = request_ids(project.ledger, sessions, start.until)
+    if start.is_listed:
+        early = _only_late(project, early)
+        if len(early) <= _MOST_LATE_SESSIONS:
+            return start
+        late = f"{count(len(early), 'session')} turned up with times from before the first capture"
+        remedy = "--session or --since can still take them" if start.counted_until < 0 else "they count as captured"
+        project.warnings.append(f"{late}; {remedy}")
+    for session, ids in early.items():
+        has_more = start.age_of(session, totals[session].last) == "current"
+        change.older[session] = Older("" if has_more else totals[session].key, ids)
+    return start._replace(is_listed=True)
 
 
-def report_late_requests(project: Project, start: Start, warnings: list[str]) -> dict[str, object]:
-    """Warn of requests that have turned up with times inside a session's older work, which no capture takes unasked.
-
-    Returns the fact to store: for each older session, its totals' key and how many older requests it had.
-    """
-    stored = project.claims.fact("older requests") or {}
-    counts, whole = dict(stored), set(start.whole_sessions)
-    for session, first in (start.older or {}).items():
-        key, before = stored.get(session, ("", None))
-        if session not in project.totals or key == project.totals[session].key:
-            continue
-        limit = start.counted_until if session in whole else older_until(start)
-        now = requests_between(project.ledger, session, first, limit)
-        counts[session] = project.totals[session].key, max(now, before or 0)
-        if before is not None and now > before:
-            remedy = (
-                "they count as captured" if limit == start.counted_until else f"--session {session} takes all of it"
-            )
-            late = f"session {session} has {count(now - before, 'new request')}"
-            warnings.append(f"{late} dated within its older work, as a wrong clock or a late log gives; {remedy}")
-    return {} if counts == stored else {"older requests": counts}
-
-
-def with_whole_sessions(start: Start, sessions: Collection[str]) -> Start:
-    return start._replace(whole_sessions=sorted({*start.whole_sessions, *sessions})) if sessions else start
+def _only_late(project: Project, early: dict[str, str]) -> dict[str, str]:
+    """Of these sessions' early requests, those of each session that is new or has one neither listed nor claimed."""
+    listed, late = project.claims.older(early), {}
+    for session, ids in early.items():
+        unlisted = set(ids.split()).difference(listed[session].requests.split() if session in listed else ())
+        is_new = session not in listed and session not in project.settled
+        if is_new or unlisted - project.claims.on(unlisted, ()).keys():
+            late[session] = ids
+    return late
 
 
 def first_note(start: Start, totals: Totals, named: Collection[str]) -> str:

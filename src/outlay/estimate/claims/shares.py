@@ -15,7 +15,7 @@ from typing import NamedTuple
 from outlay.core.money import Cost, from_picodollars
 from outlay.core.request import Request
 from outlay.core.tokens import Tokens
-from outlay.estimate.claims import Amount, Claim
+from outlay.estimate.claims.store import Amount, Claim
 from outlay.pricing.book import load_prices
 
 _NOTHING = (0,) * 6

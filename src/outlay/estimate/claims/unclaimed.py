@@ -2,29 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import NamedTuple
 
 from outlay.core.dates import parse_span
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.request import Request
 from outlay.core.words import count, some
-from outlay.estimate.claims import SET_ASIDE, Claim, Start
-from outlay.estimate.project import Project
-from outlay.estimate.shares import Share, share_of
-from outlay.estimate.start import (
+from outlay.estimate.claims.project import Project
+from outlay.estimate.claims.shares import Share, share_of
+from outlay.estimate.claims.start import (
     EarlierCaptures,
     first_note,
     first_start,
+    list_older,
     milliseconds,
-    older_until,
-    report_late_requests,
     start_at,
-    updated_start,
-    with_whole_sessions,
+    stored_start,
 )
-from outlay.estimate.work import Work, work_of
+from outlay.estimate.claims.store import SET_ASIDE, Change, Claim, Start
+from outlay.estimate.claims.work import Work, work_of
 from outlay.files.text import StrPath
 from outlay.ledger.queries import Selection, select_requests
 from outlay.ledger.scan import scan
@@ -38,8 +35,7 @@ _WHY_NOT_TAKEN = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(NamedTuple):
     """Which requests a command is asked to take: all that are not yet taken, narrowed by each part that is set."""
 
     sessions: tuple[str, ...] = ()
@@ -67,56 +63,34 @@ class Scope:
         """Whether the request is on the branch and late enough. `_named_sessions` deals with sessions."""
         return self.branch in (None, request.branch) and (self.since is None or request.at >= self.since)
 
-
-class _Rules:
-    """Which requests a command may take, given its scope and where the first capture began."""
-
-    def __init__(self, scope: Scope, start: Start, unknown_sessions: Collection[str]) -> None:
-        self.scope, self.start = scope, start
-        self.whole = set(start.whole_sessions)
-        self.older = dict.fromkeys(unknown_sessions, -1) | dict(start.older or {})
-        by_branch = scope.branch is not None and start.by_branch
-        self.reaches_older = scope.names_sessions or scope.since is not None or by_branch
-
-    def age_of(self, session: str, instant: int) -> Literal["counted", "older", "current"]:
-        """Whether a request was counted before there were claims, is older work, or is there to be taken."""
-        if session not in self.older or instant < self.older[session]:
-            return "current"
-        if instant <= self.start.counted_until:
-            return "counted"
-        return "older" if instant <= self.start.aside_until and session not in self.whole else "current"
+    def reaches_older(self, start: Start) -> bool:
+        return self.names_sessions or self.since is not None or (self.branch is not None and start.by_branch)
 
 
-def find_work(
-    project: Project, scope: Scope, warnings: list[str], earlier: Callable[[], EarlierCaptures] = EarlierCaptures
-) -> Work | None:
+def find_work(project: Project, scope: Scope, earlier: Callable[[], EarlierCaptures] = EarlierCaptures) -> Work | None:
     """The work in `scope`; None if the project has no requests at all. Only a first capture calls `earlier`."""
     # Totals are read before requests, so a scan in between can only make a session look unsettled.
     totals, named = project.totals, _named_sessions(project, scope)
     if not (totals or named):
-        _report_unplaced(project, None, named, warnings)
+        _report_unplaced(project, None, named)
         return None
-    stored, settled = project.claims.start, project.claims.settled()
-    start: Start | None
-    if stored:
-        start = updated_start(stored, totals, settled, warnings)
-    else:
-        start = first_start(earlier(), totals, settled, scope.is_narrowed)
-    rules = _Rules(scope, start or Start(by_branch=True), named - totals.keys())
-    sessions = named or _sessions_to_read(project, rules, settled)
+    stored, change = stored_start(project), Change()
+    start = stored or first_start(project, earlier(), scope.is_narrowed)
+    start = start and list_older(project, start, change)
+    sessions = named or _sessions_to_read(project, scope, start or Start(), change)
     requests, claims = _read(project, scope, sessions)
-    shares, unfinished = _choose_shares(requests, claims, rules, warnings)
+    shares, unfinished = _choose_shares(project, scope, start or Start(), change, requests, claims)
 
-    start = _start_after(start, project, scope, named, shares)
-    work = work_of(project.ledger, shares, requests, claims)
-    late = report_late_requests(project, start, warnings) if start else {}
-    change = replace(
-        work.change,
-        settled={session: totals[session].key for session in (sessions & totals.keys()) - unfinished},
-        start=None if start == stored else start,
-        facts={**_report_unplaced(project, start, named, warnings), **late},
-    )
-    return replace(work, change=change, first_note=first_note(start, totals, named) if start and not stored else "")
+    if start:
+        start = _start_after(start, project, scope, named)
+    elif shares:
+        begin = scope.since or shares[0].request.at
+        start = list_older(project, start_at(begin, totals, keep_parallel_work=scope.since is None), change)
+    change.start = start
+    change.settled = {session: totals[session].key for session in (sessions & totals.keys()) - unfinished}
+    change.facts = _report_unplaced(project, start, named)
+    note = first_note(start, totals, named) if start and not stored else ""
+    return work_of(project.ledger, shares, requests, claims, change)._replace(first_note=note)
 
 
 def _named_sessions(project: Project, scope: Scope) -> set[str]:
@@ -138,9 +112,8 @@ def _matching(given: str, sessions: Collection[str]) -> list[str]:
     return [given] if given in sessions else sorted(each for each in sessions if given and each.startswith(given))
 
 
-def _sessions_to_read(project: Project, rules: _Rules, settled: Mapping[str, str]) -> set[str]:
+def _sessions_to_read(project: Project, scope: Scope, start: Start, change: Change) -> set[str]:
     """The sessions that may have something to take, so that the cost of a capture does not grow with the history."""
-    scope = rules.scope
     candidates = project.totals if scope.branch is None else project.totals_on(scope.branch)
     if not candidates:
         unplaced = sorted({place.session for place in project.unplaced if place.branch == scope.branch})
@@ -148,16 +121,16 @@ def _sessions_to_read(project: Project, rules: _Rules, settled: Mapping[str, str
         cause = f"this project has no requests on {quoted(scope.branch)}"
         raise OutlayError(cause, remedy or "see `outlay usage --by branch`")
     since = milliseconds(scope.since) if scope.since else -1
+    settled = {session: older.totals for session, older in change.older.items()} | project.settled
     sessions, passed_over = set(), set()
     for session in candidates.keys() & project.totals.keys():
         each = project.totals[session]
         if each.last < since:
             continue
-        ages = {rules.age_of(session, each.first), rules.age_of(session, each.last)}
-        is_open = "current" in ages or session in settled
-        if (is_open and settled.get(session) != each.key) or ("older" in ages and rules.reaches_older):
+        has_older = "older" in (start.age_of(session, each.first), start.age_of(session, min(each.last, start.until)))
+        if settled.get(session) != each.key or (has_older and scope.reaches_older(start)):
             sessions.add(session)
-        elif scope.is_narrowed and rules.age_of(session, max(candidates[session].first, since)) != "current":
+        elif scope.is_narrowed and start.age_of(session, max(candidates[session].first, since)) != "current":
             passed_over.add(session)
     if scope.branch is not None:
         passed_over |= project.claims.set_aside_among(candidates.keys() - sessions)
@@ -183,10 +156,25 @@ def _read(project: Project, scope: Scope, sessions: Collection[str]) -> tuple[li
 
 
 def _choose_shares(
-    requests: Sequence[Request], claims: Mapping[str, Claim], rules: _Rules, warnings: list[str]
+    project: Project,
+    scope: Scope,
+    start: Start,
+    change: Change,
+    requests: Sequence[Request],
+    claims: Mapping[str, Claim],
 ) -> tuple[list[Share], set[str]]:
     """The shares to take, and the sessions that will still have work left for a later command."""
-    scope = rules.scope
+    sessions = {request.session for request in requests}
+    older = project.claims.older(sessions) | change.older
+    listed = {id for session in sessions & older.keys() for id in older[session].requests.split()}
+
+    def age_of(request: Request) -> str:
+        """The lists hold no derived row, nor a session that was named from outside the project."""
+        is_listed = request.session in older if request.derived else request.id in listed
+        if is_listed or request.session not in project.totals:
+            return start.age_of(request.session, milliseconds(request.at))
+        return "current"
+
     shares, unfinished, refused = [], set(), set()
     for request in requests:
         claim = claims.get(request.id)
@@ -196,8 +184,8 @@ def _choose_shares(
                 shares.append(share)
             reason = "set aside" if claim.owner == SET_ASIDE else ""
         elif share:
-            age = rules.age_of(request.session, milliseconds(request.at))
-            if age == "counted" or (age == "older" and not rules.reaches_older):
+            age = age_of(request)
+            if age == "counted" or (age == "older" and not scope.reaches_older(start)):
                 reason = age
             elif scope.admits(request):
                 shares.append(share)
@@ -205,36 +193,29 @@ def _choose_shares(
                 unfinished.add(request.session)
         if reason and scope.is_narrowed and scope.admits(request) and not request.derived:
             refused.add(reason)
-    warnings += [f"some requests that were asked for {_WHY_NOT_TAKEN[reason]}" for reason in sorted(refused)]
+    project.warnings += [f"some requests that were asked for {_WHY_NOT_TAKEN[reason]}" for reason in sorted(refused)]
     return shares, unfinished
 
 
-def _start_after(
-    start: Start | None, project: Project, scope: Scope, named: Collection[str], shares: Sequence[Share]
-) -> Start | None:
-    """The start as it stands once `shares` are taken."""
-    if start is None:
-        if not shares:
-            return None
-        return start_at(scope.since or shares[0].request.at, project.totals, keep_parallel_work=scope.since is None)
+def _start_after(start: Start, project: Project, scope: Scope, named: Collection[str]) -> Start:
+    """The start as it stands once the scope's work is taken."""
     if not scope.is_narrowed:
         return start._replace(by_branch=False)
     if scope.branch is None and scope.since is None:
         # So that a subagent's file which turns up late is not lost among the older work.
-        return with_whole_sessions(start, [session for session in named if session in (start.older or ())])
+        early = (session for session, each in project.totals.items() if session in named and each.first <= start.until)
+        return start._replace(whole_sessions=sorted({*start.whole_sessions, *early}))
     return start
 
 
-def _report_unplaced(
-    project: Project, start: Start | None, named: Collection[str], warnings: list[str]
-) -> dict[str, dict[str, int]]:
+def _report_unplaced(project: Project, start: Start | None, named: Collection[str]) -> dict[str, dict[str, int]]:
     """Warn of new work in folders that are gone, and return the fact that keeps it from being reported again."""
     stored = project.claims.fact("reported")
     reported: dict[str, int] = stored or {}
     begin = -1
     if start and stored is None:  # what ended before the first capture began would be older work anyway
         whole = project.totals.keys() & start.whole_sessions
-        begin = min([older_until(start), *(project.totals[session].first for session in whole)])
+        begin = min([start.until, *(project.totals[session].first for session in whole)])
     sessions: dict[str, list[str]] = defaultdict(list)
     latest: dict[str, int] = {}
     for place in sorted(project.unplaced, key=lambda place: -place.last):
@@ -244,10 +225,10 @@ def _report_unplaced(
                 sessions[place.repository].append(place.session)
     for folder, ids in list(sessions.items())[:_FOLDERS_NAMED]:
         ids = list(dict.fromkeys(ids))
-        warnings.append(
+        project.warnings.append(
             f"{folder} is gone, and nothing shows whose its work was ({count(len(ids), 'session')}: {some(ids)}); "
             f"if it was this project's, take it with --session {ids[0]}"
         )
     if others := list(sessions)[_FOLDERS_NAMED:]:
-        warnings.append(f"the same goes for {some(others)}; see `outlay usage --by session`")
+        project.warnings.append(f"the same goes for {some(others)}; see `outlay usage --by session`")
     return {"reported": reported | latest} if latest or stored is None else {}

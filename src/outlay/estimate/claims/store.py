@@ -8,7 +8,7 @@ staged first, with a mark by which its record can be recognised; it is applied o
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple
 from filelock import FileLock, Timeout
 
 from outlay.core.errors import OutlayError
+from outlay.files.git import git_folder_of
 from outlay.ledger.migrations import migrate
 
 SET_ASIDE = ""
@@ -25,7 +26,6 @@ WITHOUT_GIT = ".aria/estimator/claims"
 """Where a project that is no git repository keeps its claims."""
 
 _WAIT_SECONDS = 120
-_COLUMNS = "request, session, derived, owner, input, cache_read, cache_write_5m, cache_write_1h, output, searches"
 _CREATE_TABLES = """
 -- What has been counted of each request. It can be less than the ledger now holds, or, for a derived row, more.
 CREATE TABLE claims (
@@ -39,7 +39,7 @@ CREATE TABLE settled (session TEXT PRIMARY KEY, totals TEXT NOT NULL) WITHOUT RO
 CREATE TABLE start (value TEXT NOT NULL);
 CREATE TABLE staged (file TEXT NOT NULL, mark TEXT NOT NULL, change TEXT NOT NULL);
 """
-_ADD_BACKUPS_AND_FACTS = """
+_ADD_BACKUPS_FACTS_AND_OLDER = """
 -- See Backup. A record that has grown has a row for each size.
 CREATE TABLE backups (
     cycle_id TEXT NOT NULL, work NUMERIC NOT NULL, file TEXT NOT NULL, record TEXT NOT NULL,
@@ -47,8 +47,21 @@ CREATE TABLE backups (
 );
 -- Single values, as JSON: see Claims.fact.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+-- See Older.
+CREATE TABLE older (session TEXT PRIMARY KEY, totals TEXT NOT NULL, requests TEXT NOT NULL);
 """
-_MIGRATIONS = (_CREATE_TABLES, _ADD_BACKUPS_AND_FACTS)
+_MIGRATIONS = (_CREATE_TABLES, _ADD_BACKUPS_FACTS_AND_OLDER)
+_READ_EVERYTHING = (
+    (1, "SELECT request, session, derived, owner FROM claims"),
+    (1, "SELECT input, cache_read, cache_write_5m, cache_write_1h, output, searches FROM claims"),
+    (1, "SELECT session, totals FROM settled"),
+    (1, "SELECT json(value) FROM start"),
+    (1, "SELECT json(file), mark, json(change) FROM staged"),
+    (2, "SELECT cycle_id, work, json(file), json(record) FROM backups"),
+    (2, "SELECT name, json(value) FROM facts"),
+    (2, "SELECT session, totals, requests FROM older"),
+)
+"""Queries that fail on a damaged name or value, which SQLite's own check misses. Each comes after its version."""
 
 Amount = tuple[int, ...]
 """Input, cache reads, five-minute and one-hour cache writes, output, searches."""
@@ -79,11 +92,30 @@ class Start(NamedTuple):
     """The sessions that `aside_until` does not apply to."""
     by_branch: bool = False
     """Whether naming a branch reaches older work. It does until something is taken without naming anything."""
-    older: Mapping[str, int] | None = None
-    """The sessions that the two limits apply to, each with its first instant. None in a store of version 1.
+    is_listed: bool = False
+    """Whether the requests up to those limits are listed, as `Older`. In a store of version 1 they are not."""
 
-    A request that is logged later with an earlier time, as a wrong clock gives, is thus not taken for older work.
+    @property
+    def until(self) -> int:
+        return max(self.counted_until, self.aside_until)
+
+    def age_of(self, session: str, instant: int) -> Literal["counted", "older", "current"]:
+        """By its time, whether a request was counted before there were claims, is older work, or may be taken."""
+        if instant <= self.counted_until:
+            return "counted"
+        return "older" if instant <= self.aside_until and session not in self.whole_sessions else "current"
+
+
+class Older(NamedTuple):
+    """The requests that a session had up to the start.
+
+    One that is logged later with so early a time, as a wrong clock gives, is not among them, and so is new work.
     """
+
+    totals: str
+    """The key of the session's totals if it had nothing else, which makes it settled. Otherwise empty."""
+    requests: str
+    """Their ids, with spaces between."""
 
 
 class Backup(NamedTuple):
@@ -96,7 +128,7 @@ class Backup(NamedTuple):
     record: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Change:
     """What one command adds to the store, in one transaction."""
 
@@ -105,6 +137,7 @@ class Change:
     start: Start | None = None
     backups: list[Backup] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
+    older: dict[str, Older] = field(default_factory=dict)
 
 
 class ClaimsDamaged(OutlayError):
@@ -125,9 +158,14 @@ class Claims:
 
     def settled(self) -> dict[str, str]:
         """The sessions that had nothing left to take, with the totals that they had then."""
-        return dict(self._db.execute("SELECT session, totals FROM settled"))
+        older = self._db.execute("SELECT session, totals FROM older WHERE totals != ''")
+        return dict(older) | dict(self._db.execute("SELECT session, totals FROM settled"))
 
-    def fact(self, name: Literal["folders", "reported", "backed up", "older requests", "rows"]) -> Any:
+    def older(self, sessions: Collection[str]) -> dict[str, Older]:
+        query = "SELECT * FROM older WHERE session IN (SELECT value FROM json_each(?))"
+        return {session: Older(*rest) for session, *rest in self._db.execute(query, [json.dumps(list(sessions))])}
+
+    def fact(self, name: Literal["folders", "reported", "backed up", "rows"]) -> Any:
         """A value that an earlier `Change` stored, or None."""
         row = self._db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
         return json.loads(row[0]) if row else None
@@ -162,30 +200,25 @@ class Claims:
 
     def apply(self, change: Change) -> None:
         """Store a change at once. One that goes with a record needs `staging`."""
+        rows: dict[str, list[Sequence[object]]] = {
+            "claims": [(*names, *amount) for *names, amount in change.claims],
+            "settled": [*change.settled.items()],
+            "backups": [(name, work, json.dumps(file), record) for name, work, file, record in change.backups],
+            "facts": [(name, json.dumps(value)) for name, value in change.facts.items()],
+            "older": [(session, *older) for session, older in change.older.items()],
+        }
         with self._db:
-            self._db.executemany(
-                "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                ((*names, *amount) for *names, amount in change.claims),
-            )
-            self._db.executemany("INSERT OR REPLACE INTO settled VALUES (?, ?)", change.settled.items())
-            self._db.executemany(
-                "INSERT OR REPLACE INTO backups VALUES (?, ?, ?, ?)",
-                ((name, work, json.dumps(file), record) for name, work, file, record in change.backups),
-            )
-            self._db.executemany(
-                "INSERT OR REPLACE INTO facts VALUES (?, ?)",
-                ((name, json.dumps(value)) for name, value in change.facts.items()),
-            )
+            for table, values in rows.items():
+                if values:
+                    self._db.executemany(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values[0]))})", values)
             if change.start:
-                self._db.execute(
-                    "INSERT OR REPLACE INTO start (rowid, value) VALUES (1, ?)", [json.dumps(change.start)]
-                )
+                self._db.execute("REPLACE INTO start (rowid, value) VALUES (1, ?)", [json.dumps(change.start)])
             self._db.execute("DELETE FROM staged")
 
     @contextmanager
     def staging(self, change: Change, file: Path, mark: str) -> Iterator[None]:
         """Write the record inside this block. If that fails or is killed, the next to open the store decides."""
-        text = json.dumps([change.claims, change.settled, change.start, change.backups, change.facts])
+        text = json.dumps([change.claims, change.settled, change.start, change.backups, change.facts, change.older])
         with self._db:
             self._db.execute("INSERT INTO staged VALUES (?, ?, ?)", (json.dumps(os.path.abspath(file)), mark, text))
         yield
@@ -224,25 +257,14 @@ def open_claims(repository: str, book: Book, holds_record: HoldsRecord) -> Itera
 
 
 def _is_damaged(path: Path) -> bool:
-    """Whether the store is damaged. SQLite's own check misses a damaged name or value, so every table is read."""
     try:
         with closing(sqlite3.connect(path)) as db:
             if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 return True
             (version,) = db.execute("PRAGMA user_version").fetchone()  # it is behind if a migration found no room
-            if version >= 2:
-                for (text,) in db.execute(
-                    "SELECT value FROM facts UNION ALL SELECT file FROM backups UNION ALL SELECT record FROM backups"
-                ).fetchall():
-                    json.loads(text)
-                db.execute("SELECT cycle_id, work, name FROM backups LEFT JOIN facts ON FALSE").fetchall()
-            if version >= 1:
-                db.execute(f"SELECT {_COLUMNS} FROM claims").fetchall()
-                db.execute("SELECT session, totals FROM settled").fetchall()
-                for row in db.execute("SELECT value FROM start").fetchall():
-                    json.loads(row[0])
-                for file, _, change in db.execute("SELECT file, mark, change FROM staged").fetchall():
-                    json.loads(f"[{file}, {change}]")
+            for since_version, query in _READ_EVERYTHING:
+                if version >= since_version:
+                    db.execute(query).fetchall()
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)  # text that is not UTF-8 gives no code
         return code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -252,13 +274,8 @@ def _is_damaged(path: Path) -> bool:
 
 
 def git_folder(repository: str) -> Path | None:
-    """The folder in which git keeps the repository's own files, if it has one."""
-    folder = Path(repository)
-    git = folder / ".git"
-    if git.is_file():  # a submodule
-        git = folder / git.read_text(encoding="utf-8", errors="replace").removeprefix("gitdir:").strip()
-    elif not git.is_dir() and (folder / "HEAD").is_file() and (folder / "objects").is_dir():
-        git = folder
+    """The folder in which git keeps the repository's own files. A `.git` folder counts even if git cannot use it."""
+    git = Path(git_folder_of(repository) or Path(repository, ".git"))
     return git if git.is_dir() else None
 
 

@@ -16,7 +16,7 @@ from outlay.core.errors import OutlayError
 from outlay.core.request import Request
 from outlay.core.words import some
 from outlay.estimate.aria import project_folder
-from outlay.estimate.claims import WITHOUT_GIT, Book, Change, Claims, HoldsRecord, git_folder, open_claims
+from outlay.estimate.claims.store import WITHOUT_GIT, Book, Change, Claims, HoldsRecord, git_folder, open_claims
 from outlay.files.git import TRUNKS, read_git
 from outlay.files.text import StrPath
 from outlay.ledger.projects import repository_of
@@ -29,17 +29,22 @@ from outlay.ledger.store import Ledger, open_ledger
 class Project:
     """An open project. Opening it finds its folders, and stores them in the claims."""
 
-    def __init__(self, repository: str, ledger: Ledger, claims: Claims, warnings: list[str]) -> None:
-        self.repository, self.ledger, self.claims = repository, ledger, claims
+    def __init__(self, root: StrPath, repository: str, ledger: Ledger, claims: Claims, warnings: list[str]) -> None:
+        self.root, self.repository, self.ledger, self.claims = root, repository, ledger, claims
+        self.warnings = warnings
         self.former_folders: set[str] = set()
         """The folders in the ledger that were this project's: its earlier paths, and worktrees that are gone."""
         self.unplaced: list[Place] = []
         """The work in folders that are gone, where nothing shows whose they were."""
-        self._find_folders(warnings)
+        self._find_folders()
 
     @cached_property
     def totals(self) -> Mapping[str, SessionTotals]:
         return self.totals_on(None)
+
+    @cached_property
+    def settled(self) -> Mapping[str, str]:
+        return self.claims.settled()
 
     def totals_on(self, branch: str | None) -> Mapping[str, SessionTotals]:
         return session_totals(self.ledger, self.repository, branch, self.former_folders)
@@ -63,7 +68,7 @@ class Project:
         folder = git_folder(self.repository)
         return read_git(str(folder), *arguments, given=given)[0].split("\n")[:-1] if folder else []
 
-    def _find_folders(self, warnings: list[str]) -> None:
+    def _find_folders(self) -> None:
         stored = self.claims.fact("folders")
         logged = [folder for folder in repositories(self.ledger) if folder != self.repository]
         own = {self.repository, *self.worktrees}
@@ -72,7 +77,7 @@ class Project:
                 own.add(folder)
             elif folder in logged:
                 remedy = "its work is left to that one; --transcript takes a session of it"
-                warnings.append(f"this project was in {folder}, where another is now: {remedy}")
+                self.warnings.append(f"this project was in {folder}, where another is now: {remedy}")
         earlier = own - {self.repository}
         self.former_folders = {folder for folder in logged if earlier and self._was_within(folder, earlier)}
 
@@ -82,7 +87,7 @@ class Project:
         ]
         self.unplaced = places(self.ledger, gone) if gone else []
         if removed := self._removed_worktrees():
-            warnings.append(f"work in {some(sorted(removed))} counts here, as that of a removed worktree")
+            self.warnings.append(f"work in {some(sorted(removed))} counts here, as that of a removed worktree")
             own |= removed
             self.former_folders |= removed
             self.unplaced = [place for place in self.unplaced if place.repository not in removed]
@@ -91,7 +96,7 @@ class Project:
 
     def _earlier_paths(self) -> set[str]:
         """The folders that captured sessions were in, for a store of version 1, which did not remember its path."""
-        settled = self.claims.settled().keys()
+        settled = self.settled.keys()
         moved = settled - session_totals(self.ledger, self.repository).keys() if settled else ()
         if not moved:
             return set()
@@ -167,4 +172,4 @@ def open_project(
     with open_ledger() as ledger:
         scan(ledger)  # before the lock, since a first scan is slow
         with open_claims(repository, book, holds_record) as claims:
-            yield Project(repository, ledger, claims, warnings)
+            yield Project(root, repository, ledger, claims, warnings)
