@@ -17,6 +17,7 @@ from outlay.ledger.store import ledger_path
 
 FATES = ("merge", "squash", "squash", "rebase", "left")
 FILES, REQUESTS_A_BRANCH, SECONDS = 2000, 40, 365 * 86_400
+LONGEST_FILE = 3000
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -48,9 +49,9 @@ def make_history(home: Path, root: Path, commits: int, branches: int, seed: int)
     step, now = SECONDS // commits, int(time.time()) - SECONDS - 86_400
 
     def edits() -> dict[str, str]:
-        """A few files are changed far more often than the rest."""
+        """A few files are changed far more often than the rest. None grows past about 100 lines."""
         chosen = {paths[int(FILES * rng.random() ** 2)] for _ in range(rng.randint(1, 3))}
-        return {path: f"{texts[path]}value = {rng.random()}\n" for path in sorted(chosen)}
+        return {path: f"{texts[path][-LONGEST_FILE:]}value = {rng.random()}\n" for path in sorted(chosen)}
 
     def commit(ref: str, subject: str, files: dict[str, str], *parents: int, authored: int = 0) -> int:
         mark, who = next(marks), "Dev <dev@example.test>"

@@ -16,10 +16,12 @@ from outlay.estimate.aria import HISTORY
 
 REQUESTS_A_CYCLE = 100
 BACKLOG = 50
+MOST_MEGABYTES = 2000
+"""The large size has ten times the cycles, on the usual logs. The benchmark of `usage` times larger logs."""
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    megabytes, cycles = bench.scaled(2000), bench.scaled(10_000)
+    megabytes, cycles = min(bench.scaled(2000), MOST_MEGABYTES), bench.scaled(10_000)
     projects = [bench.folder / Path(project).name for project in logs.PROJECTS]
     root = projects[0]
     (root / ".git").mkdir(parents=True)
@@ -67,7 +69,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     for job, words, function in (
         (f"Forecast of {BACKLOG} specs", ("forecast", "--backlog", backlog), partial(outlay.forecast_backlog, backlog)),
         ("Backtest", ("forecast", "--backtest"), outlay.backtest),
-        ("History", ("history",), outlay.history),
+        ("History", ("history",), lambda **where: outlay.history(**where).to_json()),
         ("Velocity", ("velocity",), outlay.velocity),
     ):
         yield Row(job, size, bench.command(*program, *words), bench.call(partial(function, project_root=root)))

@@ -43,7 +43,7 @@ class Project:
         return self.totals_on(None)
 
     @cached_property
-    def settled(self) -> Mapping[str, str]:
+    def settled(self) -> dict[str, str]:
         return self.claims.settled()
 
     def totals_on(self, branch: str | None) -> Mapping[str, SessionTotals]:
