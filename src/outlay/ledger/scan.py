@@ -10,6 +10,7 @@ from outlay.logs.agents import AGENTS, LogFile, find_logs, transcript_files
 from outlay.logs.locations import Environment
 
 if TYPE_CHECKING:
+    from outlay.ledger.writer import Writer
     from outlay.logs.reading import Bookmark, Piece
     from outlay.pricing.book import PriceBook
 
@@ -17,7 +18,10 @@ Progress = Callable[[int, int], object]
 """Told the bytes read so far, and the bytes to read."""
 
 _COMMIT_EVERY_SECONDS = 5  # so that a long first scan gets somewhere even if it is always interrupted
-_UPDATE_EVERY_PIECES = 250  # while the workers are still reading, and not all after them
+_BATCH_ROWS = 40_000
+_SAVE_BOOKMARK = """
+    REPLACE INTO logs (path, agent, unreadable, failure, log, version, stamp, offset, lines, checksum, state)
+    VALUES (?1, ?2, (SELECT total(unreadable) FROM logs WHERE path = ?1 AND NOT ?3) + ?4, ?, ?, ?, ?, ?, ?, ?, ?)"""
 
 
 class Scan(NamedTuple):
@@ -111,19 +115,24 @@ def read_files(
             set_setting(ledger, "recounting", True)
         writer, committed = Writer(ledger, book), time.monotonic()
         done, size = 0, sum(map(unread_bytes, jobs.items()))
-        for number, piece in enumerate(read_all(list(jobs.items()), parallel), 1):
-            writer.add_findings(piece.found, piece.bookmark.log, piece.bookmark.version)
-            _save_bookmark(ledger, piece)
+        unsaved: list[Piece] = []
+        rows = 0
+        for piece in read_all(list(jobs.items()), parallel):
+            unsaved.append(piece)
+            rows += 1 + sum(map(len, piece.found.requests.values()))
             done += unread_bytes((piece.file, jobs[piece.file])) * piece.last
             if progress:
                 progress(done, size)
             due = time.monotonic() - committed > _COMMIT_EVERY_SECONDS
-            if due or number % _UPDATE_EVERY_PIECES == 0:
+            if due or rows > _BATCH_ROWS:
+                _save(ledger, writer, unsaved)
                 writer.update_derived()
+                unsaved, rows = [], 0
             if due:
                 ledger.commit()
                 begin(ledger)
                 committed = time.monotonic()
+        _save(ledger, writer, unsaved)
         if setting(ledger, "recounting"):
             writer.remove_disproved()
             set_setting(ledger, "recounting", False)
@@ -134,27 +143,24 @@ def read_files(
     return Scan(len(files), len(jobs), size, writer.new_requests)
 
 
+def _save(ledger: Ledger, writer: "Writer", pieces: Sequence["Piece"]) -> None:
+    """Write many pieces at once. Reading between each and the next would push SQLite out of the processor's cache."""
+    for piece in pieces:
+        writer.add_findings(piece.found, piece.bookmark.log, piece.bookmark.version)
+    for file, bookmark, found, afresh, _last, failure in pieces:
+        path = os.fsencode(file.path)
+        if afresh:
+            ledger.execute("DELETE FROM problems WHERE path = ?", (path,))
+        for line, cause in found.problems:
+            ledger.execute("INSERT OR IGNORE INTO problems VALUES (?, ?, ?)", (path, line, cause))
+        ledger.execute(_SAVE_BOOKMARK, (path, file.agent, afresh, found.unreadable, failure, *bookmark))
+
+
 def _bookmark(ledger: Ledger, file: LogFile) -> "Bookmark":
     from outlay.logs.reading import Bookmark
 
-    query = f"SELECT {', '.join(Bookmark._fields)} FROM logs WHERE path = ?"
+    query = "SELECT log, version, stamp, offset, lines, checksum, state FROM logs WHERE path = ?"
     return Bookmark(*ledger.execute(query, (os.fsencode(file.path),)).fetchone() or ())
-
-
-def _save_bookmark(ledger: Ledger, piece: "Piece") -> None:
-    path, unreadable = os.fsencode(piece.file.path), piece.found.unreadable
-    if piece.afresh:
-        ledger.execute("DELETE FROM problems WHERE path = ?", (path,))
-    else:
-        unreadable += sum(count for (count,) in ledger.execute("SELECT unreadable FROM logs WHERE path = ?", (path,)))
-    if piece.found.problems:
-        problems = [(path, line, cause) for line, cause in piece.found.problems]
-        ledger.executemany("INSERT OR IGNORE INTO problems VALUES (?, ?, ?)", problems)
-    ledger.execute(
-        """REPLACE INTO logs (path, agent, unreadable, failure, log, version, stamp, offset, lines, checksum, state)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (path, piece.file.agent, unreadable, piece.failure, *piece.bookmark),
-    )
 
 
 def _sessions_of(ledger: Ledger, files: Iterable[LogFile]) -> frozenset[str]:

@@ -4,7 +4,8 @@ A reader reports a request each time that it sees one, and need not know of any 
 request: the ledger keeps the fullest counts among them, and credits the original session.
 """
 
-from typing import NamedTuple
+import marshal
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -144,6 +145,14 @@ class Findings:
         self.unreadable = 0
         self._last_context: RequestContext | None = None
         self._last_requests: list[LoggedRequest] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a worker hands over. Requests are nearly all of it, and `marshal` packs them faster than `pickle`."""
+        packed = {context: marshal.dumps(logged, 2) for context, logged in self.requests.items()}
+        return vars(self) | {"requests": packed, "_last_context": None, "_last_requests": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, requests={context: marshal.loads(each) for context, each in state["requests"].items()})
 
     def request(
         self,

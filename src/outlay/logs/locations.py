@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 Environment = Mapping[str, str]
@@ -76,7 +77,8 @@ def children(folder: str, prefix: str) -> list[str]:
     return [os.path.join(folder, name) for name in sorted(names) if name.startswith(prefix)]
 
 
-def version_numbers(version: str) -> list[int]:
-    """A version for comparing: [0, 35, 1] for `0.35.1-nightly.2`, and none for `local`."""
+@lru_cache
+def version_numbers(version: str) -> tuple[int, ...]:
+    """A version for comparing: (0, 35, 1) for `0.35.1-nightly.2`, and none for `local`."""
     parts = version.partition("-")[0].split(".")[:4]
-    return [int(part) for part in parts] if all(part.isdecimal() and len(part) < 10 for part in parts) else []
+    return tuple(map(int, parts)) if all(part.isdecimal() and len(part) < 10 for part in parts) else ()

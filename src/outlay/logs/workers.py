@@ -22,7 +22,7 @@ Batch = list[tuple[int, bytes]]
 _BYTES_WORTH_A_WORKER = 40 << 20
 _MAX_WORKERS = 8  # more would only wait for the one process that writes
 _BATCH_BYTES = 32 << 10  # handing over each file by itself would keep the processes switching
-_QUEUED_BATCHES = 64
+_QUEUED_BATCHES = 256
 
 
 class Part(Protocol):

@@ -146,8 +146,8 @@ class State(Struct):
 def _matters(result: Line, start: int) -> bool:
     """Whether a tool's result may be a search's, or a subagent's, whose content is a list. Both say so near the end."""
     if result.startswith(b'"content":"', start):
-        return result.find(b"searchCount", -1024) >= 0
-    return result.find(b'Count"', -4096) >= 0 or result.find(b'"outputFile"', -4096) >= 0
+        return result.rfind(b"searchCount", -1024) >= 0
+    return result.rfind(b'Count"', -4096) >= 0 or result.rfind(b'"outputFile"', -4096) >= 0
 
 
 _RECORDS = RecordDecoder(

@@ -185,7 +185,9 @@ class Reader(LogReader[State]):
 
     def _turn(self, turn: Payload) -> None:
         state, context = self.state, self.state.context
-        state.context = context._replace(model=turn.model or context.model, cwd=turn.cwd or context.cwd)
+        model, cwd = turn.model or context.model, turn.cwd or context.cwd
+        if (model, cwd) != (context.model, context.cwd):
+            state.context = context._replace(model=model, cwd=cwd)
         if turn.turn_id and turn.turn_id != state.turn:
             state.turn, state.recorded, state.searches = turn.turn_id, [], 0
             ran_ms = _created_ms(turn.turn_id)
