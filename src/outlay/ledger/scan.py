@@ -18,7 +18,7 @@ Progress = Callable[[int, int], object]
 """Told the bytes read so far, and the bytes to read."""
 
 _COMMIT_EVERY_SECONDS = 5  # so that a long first scan gets somewhere even if it is always interrupted
-_BATCH_ROWS = 40_000
+_BATCH_ROWS, _ROWS_OF_A_LOG = 40_000, 5  # a log has a bookmark, contexts and prompts as well as requests
 _SAVE_BOOKMARK = """
     REPLACE INTO logs (path, agent, unreadable, failure, log, version, stamp, offset, lines, checksum, state)
     VALUES (?1, ?2, (SELECT total(unreadable) FROM logs WHERE path = ?1 AND NOT ?3) + ?4, ?, ?, ?, ?, ?, ?, ?, ?)"""
@@ -119,7 +119,7 @@ def read_files(
         rows = 0
         for piece in read_all(list(jobs.items()), parallel):
             unsaved.append(piece)
-            rows += 1 + sum(map(len, piece.found.requests.values()))
+            rows += _ROWS_OF_A_LOG + sum(map(len, piece.found.requests.values()))
             done += unread_bytes((piece.file, jobs[piece.file])) * piece.last
             if progress:
                 progress(done, size)
@@ -159,7 +159,7 @@ def _save(ledger: Ledger, writer: "Writer", pieces: Sequence["Piece"]) -> None:
 def _bookmark(ledger: Ledger, file: LogFile) -> "Bookmark":
     from outlay.logs.reading import Bookmark
 
-    query = "SELECT log, version, stamp, offset, lines, checksum, state FROM logs WHERE path = ?"
+    query = f"SELECT {', '.join(Bookmark._fields)} FROM logs WHERE path = ?"
     return Bookmark(*ledger.execute(query, (os.fsencode(file.path),)).fetchone() or ())
 
 
