@@ -111,10 +111,9 @@ def test_workers_do_not_each_pay_for_the_round(suite, run_pytest):
     pytest.importorskip("xdist")
     suite(case("a"))
 
-    _, output, ran = run_pytest("-p", "xdist.plugin", "-n", "1", "--outlay", "suite.yaml")
+    status, _, ran = run_pytest("-p", "xdist.plugin", "-n", "2", "--outlay", "suite.yaml")
 
-    assert "-n 0" in output
-    assert ran == []
+    assert (status, ran) == (0, ["a"] * 3)
 
 
 def test_another_projects_tests_import_no_more_of_outlay(write, run_pytest):

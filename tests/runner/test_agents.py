@@ -1,10 +1,13 @@
 """Any agent runs, and however it ends, its run keeps its place in the plan and its spend."""
 
 import asyncio
+import os
 import shutil
 import sys
+import sysconfig
 import time
 import tracemalloc
+import venv
 from decimal import Decimal
 
 import pytest
@@ -127,6 +130,30 @@ def test_an_agent_that_cannot_start_is_bad_input_and_leaves_no_round(suite, agen
         run(suite(case("a"), agent=agent), out="round")
 
     assert not (home / "round").exists()
+
+
+@pytest.mark.parametrize(
+    ("place", "is_tool", "imports", "in_own"),
+    [
+        ("suite/.venv", False, "json", True),
+        ("suite/.venv", False, "theirs", False),
+        ("active", False, "theirs", False),
+        ("suite/.venv", True, "json", False),
+        ("suite/.venv", True, "outlay", True),
+    ],
+)
+def test_a_python_agent_runs_where_its_packages_are(suite, write, home, monkeypatch, place, is_tool, imports, in_own):
+    own, packages = sys.prefix, sysconfig.get_path("purelib", "venv", {"base": str(home / place)})
+    venv.create(home / place, symlinks=os.name != "nt")
+    write(f"{packages}/theirs.py", "")
+    write("suite/agent.py", f"import sys, {imports}\ndef answer(task):\n    return {{'prefix': sys.prefix}}\n")
+    monkeypatch.setenv("VIRTUAL_ENV", str(home / "active"))
+    if is_tool:
+        monkeypatch.setattr(sys, "prefix", str(write("tool/uv-receipt.toml", "").parent))
+
+    [attempt] = run(suite(case("a"), repeats=1)).round.attempts
+
+    assert attempt.output == {"prefix": own if in_own else str(home / place)}
 
 
 def test_retries_stop_at_the_first_pass_and_every_attempt_is_paid_for(suite, vendor):

@@ -240,7 +240,6 @@ def test_trace_takes_a_suites_latest_round(cli, suite):
     run(suite(case("old"))), run(path := suite(case("new")))
 
     assert {each["case"] for each in cli.json("trace", cwd=path.parent)["runs"]} == {"new"}
-    assert "its latest round is" in cli.refusal("gate", path)
 
 
 @pytest.mark.parametrize(

@@ -135,3 +135,10 @@ def test_a_remote_service_is_told_which_run_it_is_and_no_local_address(serve, ne
     assert told == {"Outlay-Configuration": "a", "Outlay-Case": "退款\n1", "Outlay-Run": "1", "Outlay-Attempt": "1"}
     assert seen[0]["X-Token"] == "CANARY-0123456789"
     assert "CANARY" not in saved_text(home / "round")
+
+
+def test_a_services_own_429_is_tried_again_and_not_held_against_it(serve, home):
+    replies = [(RIGHT, {}), ({"error": "slow down"}, {"Retry-After": "0"}, 429)]
+    report = run(write_suite(home, case("a"), agent={"http": serve(lambda *_: replies.pop())}, repeats=1))
+
+    assert (endings(report), report.verdict) == ({"a": ["vendor_error", "passed"]}, "released")

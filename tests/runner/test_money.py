@@ -118,6 +118,17 @@ def test_a_pilot_runs_a_sample_only_when_there_is_no_history_of_this_model(suite
     assert budget(path, pilot=True).history_runs == 10
 
 
+def test_a_pilot_is_resumed_into_a_round_without_paying_for_its_runs_again(suite, vendor):
+    path = suite(*(case(f"c{n}", calls=1) for n in range(5)), repeats=2)
+    advice = budget(path, pilot=True).notes[-1]
+    [pilot] = path.parent.glob(".outlay/rounds/*")
+    assert f"--resume {pilot.relative_to(path.parent.parent)}" in advice
+    assert (gate(pilot).verdict, len(vendor.bills)) == ("incomplete", 8)
+
+    assert run(resume=pilot).verdict == gate(pilot).verdict == "released"
+    assert len(vendor.bills) == 10
+
+
 def test_a_pilot_that_crashed_before_any_call_is_no_history(suite, vendor, monkeypatch):
     path = suite(*(case(f"c{n}", calls=1) for n in range(10)), repeats=5)
     (path.parent / "agent.py").write_text(

@@ -209,6 +209,20 @@ def evals(home, write):
     return partial(write_suite, home / "repo/evals")
 
 
+def test_a_new_file_clears_a_failure_only_once_git_tracks_it(evals, write, home):
+    path = evals(case("a", f"if not os.path.exists({str(home / 'mended')!r}): {WRONG}"))
+    run(path)
+    write("mended", ""), write("repo/notes.txt", "to do")
+    os.utime("repo/notes.txt", (0, 0))  # or it would be taken for the round's own output
+
+    held = run(path, out="held")
+    git("add", "notes.txt")
+
+    assert held.verdict == gate("held").verdict == "failed"
+    assert "once git tracks it" in held.configurations[0].reasons[0]
+    assert run(path).verdict == "released"
+
+
 def test_the_whole_repository_is_the_version_whether_or_not_it_is_committed(evals, write):
     path = evals(case("a"))
     untracked = fingerprint(path)

@@ -32,8 +32,8 @@ MAX_LISTED = 50
 _SAID_ONCE = (StopReason.UNSTARTED, StopReason.MAX_COST)
 """These stop the whole round, and its report says so."""
 _COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red", Outcome.UNJUDGED: "yellow"}
-_MARKS = {outcome: (figures.MARKS[outcome], colour) for outcome, colour in _COLOURS.items()}
-_RUNNING, _WAITING = ("▸", "cyan"), ("·", "dim")
+_MARKS = {outcome: (figures.MARKS[outcome], colour) for outcome, colour in _COLOURS.items()} | {None: ("·", "dim")}
+_RUNNING = "▸", "cyan"
 
 
 @contextmanager
@@ -95,11 +95,8 @@ class _Display:
 
     def _log(self, progress: Progress) -> None:
         for attempt in progress.ended:
-            if (
-                attempt.outcome is not Outcome.PASSED
-                and attempt.stop_reason not in _SAID_ONCE
-                and self._listed < MAX_LISTED
-            ):
+            is_news = attempt.outcome is not Outcome.PASSED and attempt.stop_reason not in _SAID_ONCE
+            if is_news and self._listed < MAX_LISTED:
                 self._listed += 1
                 label = self._label(attempt.configuration, attempt.case)
                 again = f", try {attempt.number}" if attempt.number > 1 else ""
@@ -137,10 +134,8 @@ class _Display:
             label.truncate(label_width, overflow="ellipsis", pad=True)
             grid.append(label).append(" ")
             for repeat in range(1, min(plan.repeats, width) + 1):
-                outcome = self._outcomes.get((*row, repeat))
-                grid.append(" ").append(
-                    *_RUNNING if (*row, repeat) in running else _MARKS[outcome] if outcome else _WAITING
-                )
+                slot = (*row, repeat)
+                grid.append(" ").append(*(_RUNNING if slot in running else _MARKS[self._outcomes.get(slot)]))
             grid.append("\n")
         if hidden:
             grid.append(f"and {count(hidden, 'more row')}\n", "dim")

@@ -21,11 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("suite", metavar="SUITE", nargs="?", help="the suite's file (default: suite.yaml, or the resumed round's)")
     add("--out", metavar="DIR", help="the round's folder (default: a new one under .outlay/rounds beside the suite)")
     add("--resume", metavar="DIR", help="finish this round, under its last cap: run what never started or was cut off")
-    add(
-        "--max-cost",
-        metavar="USD",
-        help="stop new model calls once the round has cost this much (default: the suite's max_cost)",
-    )
+    add("--max-cost", metavar="USD", help="refuse model calls once the round has cost this much (default: max_cost)")
     part = parser.add_argument_group("part of a suite, which is never released").add_argument
     many: dict[str, Any] = {"action": "append", "default": []}
     part("--case", metavar="GLOB", **many, help="only the cases with this id or pattern; may be repeated")
@@ -44,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from outlay.cli.progress import watching
     from outlay.runner.run import run as run_suite
+    from outlay.runner.run import shard_is_clean
 
     # A cancelled CI job or a closed terminal ends the round as Ctrl-C does. Under nohup, SIGHUP stays ignored.
     for name in ("SIGTERM", "SIGHUP"):
@@ -67,8 +64,6 @@ def run(args: argparse.Namespace) -> int:
             failed=args.failed,
         )
     emit_verdict(args, report)
-    from outlay.runner.shards import shard_is_clean
-
     if report.exit_status == 3 and shard_is_clean(report.round):
         say("This shard has done its part. Only `outlay gate` over all the shards can release the round.")
         return 0

@@ -15,13 +15,13 @@ from typing import Any
 import msgspec
 
 from outlay.core.plan import Plan
-from outlay.core.policy import allowance
+from outlay.core.policy import Allowance, allowance
 from outlay.core.round import Attempt, Blocker, Outcome, Verdict
 from outlay.core.stop_reasons import is_agents_fault
 from outlay.core.words import count, some
 from outlay.graders.cases import map_expectations
 from outlay.journal.index import Failure, Index, IndexEntry, beyond_policy, relative
-from outlay.journal.records import FrozenPlan, Opened, PastFailure
+from outlay.journal.records import FrozenPlan, PastFailure
 from outlay.journal.shard_misses import failures_of_shards_together
 from outlay.journal.state import RoundState
 
@@ -45,6 +45,15 @@ class Version:
     def __init__(self, plan: FrozenPlan) -> None:
         self.plan, self.files = plan, digest(plan.files)
         self._cases = {case["id"]: case for case in plan.cases}
+
+    def has_files_of(self, entry: IndexEntry, index: Index) -> bool:
+        """Whether a round that failed had these files. New ones that git does not track are taken for strays."""
+        if entry.files == self.files:
+            return True
+        then = index.file_digests(entry) if self.plan.untracked else None
+        if then is None or not then.items() <= self.plan.files.items():
+            return False
+        return (self.plan.files.keys() - then.keys()).issubset(self.plan.untracked)
 
     def configuration(self, name: str, case: str) -> str:
         content = {key: part for key, part in self.plan.configurations[name].items() if key not in _METERING}
@@ -101,7 +110,7 @@ def failures_of_version(index: Index, plan: FrozenPlan) -> tuple[PastFailure, ..
     """
     elsewhere = (
         msgspec.structs.replace(each, path=relative(other.store.parent / each.path, index.store.parent))
-        for other in index.in_other_worktrees()
+        for other in index.in_other_worktrees
         for each in _failures_in(other, plan)
     )
     return (*elsewhere, *_failures_in(index, plan))
@@ -119,7 +128,7 @@ def _failures_in(index: Index, plan: FrozenPlan) -> tuple[PastFailure, ...]:
         if entry.fingerprint == plan.fingerprint and not entry.misses_allowed:
             for name, what in entry.troubles.items():
                 found.setdefault((entry.round, name), PastFailure(entry.round, entry.path, name, what))
-        for failure in index.failures(entry) if entry.files == version.files else ():
+        for failure in index.failures(entry) if version.has_files_of(entry, index) else ():
             cases = version.cases_like(failure)
             if any(map(version.must_always_pass, cases)):  # what that round's policy let through, this one does not
                 failure = failure._replace(misses_allowed=0)
@@ -129,12 +138,10 @@ def _failures_in(index: Index, plan: FrozenPlan) -> tuple[PastFailure, ...]:
     entries = {entry.round: entry for entry in failed}
     for (round, name), failures in of_this_version.items():
         if beyond := beyond_policy(entries[round].misses_allowed, failures):
-            more = (
-                f", and {count(len(beyond) - 1, 'other run')} went wrong"
-                if beyond[1:] and beyond[0].misses_allowed
-                else ""
-            )
-            found.setdefault((round, name), PastFailure(round, entries[round].path, name, beyond[0].what + more))
+            what = beyond[0].what
+            if beyond[1:] and beyond[0].misses_allowed:
+                what += f", and {count(len(beyond) - 1, 'other run')} went wrong"
+            found.setdefault((round, name), PastFailure(round, entries[round].path, name, what))
     return tuple(found.values())
 
 
@@ -148,7 +155,7 @@ def recent_failure(index: Index, plan: FrozenPlan, suite_name: str) -> PastFailu
             name, what = next(iter(entry.troubles.items()))
             return PastFailure(entry.round, entry.path, name, what, ("not known, since Outlay 0.1 ran that round",))
         files: tuple[str, ...] = ()
-        if entry.troubles and entry.files != version.files:
+        if entry.troubles and not version.has_files_of(entry, index):
             then = index.file_digests(entry)
             files = ("the agent's files",) if then is None else changed_files(then, plan.files)
         for failure in beyond_policy(entry.misses_allowed, index.failures(entry)):
@@ -178,65 +185,54 @@ def about_other_rounds(
     if plan.max_attempts:
         return
     own, clean = {state.plan.id for state in states}, _clean_configurations(states, judged)
-    blocked = set() if plan.part else clean  # part of a suite is not released in any case
+
+    def about(failures: Sequence[PastFailure], when: str, is_explained: bool) -> Iterator[Blocker | str]:
+        for name in plan.configurations:
+            found = [each for each in failures if each.configuration == name]
+            for lost in (each for each in found if each.round in own and name in clean):
+                reason = f"The index shows that {lost.what} in this round, though the journal has lost that record."
+                yield Blocker(Verdict.FAILED, reason, name)
+            if found := [each for each in found if each.round not in own]:
+                rounds = count(len(found), f"{when} round")
+                fact = f"This same version went wrong in {rounds}: in {found[-1].path}, {found[-1].what}."
+                is_held = name in clean and not (is_explained or plan.part)  # a part is not released in any case
+                yield Blocker(Verdict.FAILED, f"{fact} {_how_to_clear(plan, when)}", name) if is_held else fact
+
     recorded: set[tuple[str, str]] = set()
     for state in states:
-        parts: list[FrozenPlan | Opened] = [state.plan, *state.openings]
-        explanations = [part.explanation for part in parts if part.explanation]
-        meanwhile = state.closed.earlier if state.closed else ()
-        known = list(dict.fromkeys((*(each for part in parts for each in part.earlier), *meanwhile)))
+        known = list(dict.fromkeys((*state.past_failures, *(state.closed.earlier if state.closed else ()))))
         recorded.update((each.round, each.configuration) for each in known)
         for each in known:
             if each.changed and clean:
                 fact = f"An earlier version went wrong: in {each.path}, {each.what}."
                 yield f"{fact} Changed since: {some(each.changed)}."
-        same = [each for each in known if not each.changed]
-        yield from _lost_failures([each for each in same if each.round in own], clean)
-        others = [each for each in same if each.round not in own]
-        yield from _failures_elsewhere(others, "earlier round", set() if explanations else blocked, plan)
-        yield from (f"The cause given with --explain: {text}" for text in explanations)
-    yield from _shards_together(states, {round for round, _ in recorded}, blocked)
-    unrecorded = [each for each in in_index if (each.round, each.configuration) not in recorded]
-    yield from _lost_failures([each for each in unrecorded if each.round in own], clean)
-    yield from _failures_elsewhere([each for each in unrecorded if each.round not in own], "later round", blocked, plan)
-
-
-def _shards_together(states: Sequence[RoundState], named: set[str], blocked: set[str]) -> Iterator[Blocker | str]:
-    """`named` has the rounds that are held against this one already."""
+        yield from about([each for each in known if not each.changed], "earlier", bool(state.explanations))
+        yield from (f"The cause given with --explain: {text}" for text in state.explanations)
+    named = {round for round, _ in recorded}
     shards = [each for state in states if state.closed for each in state.closed.shards]
-    latest = {each.round: each for each in sorted(shards, key=lambda each: each.ended_at)}
-    found = failures_of_shards_together(latest.values(), [state.plan.id for state in states])
-    others = list({(each.round, each.configuration): each for each in found if each.round not in named}.values())
-    is_explained = any(opened.explanation for state in states for opened in state.openings)
-    return _failures_elsewhere(others, "earlier round", set() if is_explained else blocked, states[0].plan)
+    together = [each for each in failures_of_shards_together(shards, own) if each.round not in named]
+    yield from about(together, "earlier", any(state.explanations for state in states))
+    yield from about([each for each in in_index if (each.round, each.configuration) not in recorded], "later", False)
 
 
-def _failures_elsewhere(
-    failures: Sequence[PastFailure], noun: str, blocked: set[str], plan: FrozenPlan
-) -> Iterator[Blocker | str]:
-    for name in plan.configurations:
-        if not (found := [each for each in failures if each.configuration == name]):
-            continue
-        fact = f"This same version went wrong in {count(len(found), noun)}: in {found[-1].path}, {found[-1].what}."
-        if name not in blocked:
-            yield fact
-            continue
-        compared = f" Outlay compared {plan.compared}, and saw no change." if plan.compared else ""
-        how = "--resume FOLDER --explain TEXT" if noun == "later round" else "--explain TEXT"
-        yield Blocker(Verdict.FAILED, f"{fact}{compared} Fix the agent, or give the cause with {how}.", name)
+def _how_to_clear(plan: FrozenPlan, when: str) -> str:
+    compared = f"Outlay compared {plan.compared}, and saw no change. " if plan.compared else ""
+    strays = "A new file counts once git tracks it. " if plan.untracked else ""
+    flags = "--resume FOLDER --explain TEXT" if when == "later" else "--explain TEXT"
+    return f"{compared}{strays}Fix the agent, or give the cause with {flags}."
 
 
-def _lost_failures(own: Sequence[PastFailure], clean: set[str]) -> Iterator[Blocker]:
-    for each in own:
-        if each.configuration in clean:
-            reason = f"The index shows that {each.what} in this round, though the journal has lost that record."
-            yield Blocker(Verdict.FAILED, reason, each.configuration)
+def went_wrong(attempt: Attempt) -> bool:
+    """Whether the run did not pass by the agent's own doing."""
+    return attempt.outcome is Outcome.FAILED or is_agents_fault(attempt.stop_reason)
 
 
-def misses_by_case(attempts: Iterable[Attempt], configuration: str) -> Counter[str]:
-    """The runs that went wrong by the agent's doing."""
-    own = (each for each in attempts if each.configuration == configuration)
-    return Counter(each.case for each in own if each.outcome is Outcome.FAILED or is_agents_fault(each.stop_reason))
+def over_policy(allowed: Allowance, misses: Iterable[Attempt]) -> set[str]:
+    """The configurations that have more of these runs than are allowed."""
+    by_case: dict[str, Counter[str]] = defaultdict(Counter)
+    for each in misses:
+        by_case[each.configuration][each.case] += 1
+    return {name for name, missed in by_case.items() if not allowed.allows(missed)}
 
 
 def _clean_configurations(states: Sequence[RoundState], judged: Plan) -> set[str]:
@@ -244,14 +240,13 @@ def _clean_configurations(states: Sequence[RoundState], judged: Plan) -> set[str
 
     Only the shards at hand count. They are dealt out in turn by sorted configuration.
     """
+    attempts = [attempt for state in states for attempt in state.attempts]
     if judged.policy or any(case.known_failure for case in judged.cases):
         allowed = allowance(judged.policy, judged.cases, judged.repeats)
-        attempts = [attempt for state in states for attempt in state.attempts]
-        return {name for name in judged.configurations if allowed.allows(misses_by_case(attempts, name))}
-    plan, passes, blocks = states[0].plan, Counter[str](), Counter[str]()
-    for attempt in (attempt for state in states for attempt in state.attempts):
-        passes[attempt.configuration] += attempt.outcome is Outcome.PASSED
-        blocks[attempt.configuration] += len(attempt.blocks)
+        return set(judged.configurations) - over_policy(allowed, filter(went_wrong, attempts))
+    plan = states[0].plan
+    passes = Counter(each.configuration for each in attempts if each.outcome is Outcome.PASSED)
+    blocks = Counter(each.configuration for each in attempts for _ in each.blocks)
     runs, shards = len(plan.cases) * plan.repeats, [state.plan.shard or (1, 1) for state in states]
     return {
         name

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,10 +79,14 @@ def beyond_policy(misses_allowed: int, failures: Iterable[Failure]) -> list[Fail
 
 
 class Index:
+    """Its entries are read once. A new `Index` sees what has been saved since."""
+
     def __init__(self, suite_folder: Path) -> None:
         self.store = suite_folder / STORE
         self._folder = self.store / "index"
+        self._entries: list[IndexEntry] | None = None
 
+    @cached_property
     def in_other_worktrees(self) -> list["Index"]:
         """The same suite's, in each other checkout of its git repository."""
         folder = self.store.parent
@@ -89,22 +94,10 @@ class Index:
         return [Index(other / folder.relative_to(top)) for other in other_worktrees(top)] if top else []
 
     def entries(self) -> list[IndexEntry]:
-        """Every entry, oldest first. A round that was killed ended about when its file was last touched."""
-        import msgspec  # late, since any command that writes a report imports this module
-
-        found = []
-        for path in self._folder.glob("*.json"):
-            try:
-                record = json.loads(path.read_bytes())
-                if record.pop("format") > FORMAT:
-                    raise OutlayError("a newer Outlay wrote this index", "upgrade Outlay", path)
-                entry = msgspec.convert(record, IndexEntry)
-            except (ValueError, KeyError, TypeError, AttributeError):
-                remedy = "restore it, or delete it to forget that round"
-                raise OutlayError("this entry of the index is damaged", remedy, path) from None
-            entry.ended_at = entry.ended_at or path.stat().st_mtime
-            found.append(entry)
-        return sorted(found, key=lambda entry: entry.started_at)
+        """Every entry, oldest first."""
+        if self._entries is None:
+            self._entries = sorted(map(_read_entry, self._folder.glob("*.json")), key=lambda entry: entry.started_at)
+        return self._entries
 
     def create(self) -> None:
         """Make sure that entries can be saved."""
@@ -174,6 +167,21 @@ class Index:
 
     def _file(self, entry: IndexEntry, extension: str) -> Path:
         return self._folder / f"{entry.round}.{entry.started_at:.3f}.{extension}"
+
+
+def _read_entry(path: Path) -> IndexEntry:
+    import msgspec  # late, since any command that writes a report imports this module
+
+    try:
+        record = json.loads(path.read_bytes())
+        if record.pop("format") > FORMAT:
+            raise OutlayError("a newer Outlay wrote this index", "upgrade Outlay", path)
+        entry = msgspec.convert(record, IndexEntry)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        remedy = "restore it, or delete it to forget that round"
+        raise OutlayError("this entry of the index is damaged", remedy, path) from None
+    entry.ended_at = entry.ended_at or path.stat().st_mtime  # a killed round ended about when it was last touched
+    return entry
 
 
 def note_created(path: StrPath) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
@@ -10,11 +11,9 @@ import msgspec
 
 from outlay.core.errors import OutlayError
 from outlay.core.plan import Case, Plan
-from outlay.core.round import UNKNOWN_SPEND, Attempt, Blocker, Round, Spend, Verdict
-from outlay.core.stop_reasons import StopReason, can_be_resumed
-from outlay.core.words import count, some
+from outlay.core.round import UNKNOWN_SPEND, Attempt, Blocker, Round, Spend
 from outlay.graders.cases import case_from_json, case_to_json
-from outlay.journal.caveats import cost_caveats, with_unseen_models
+from outlay.journal.caveats import about_reruns, about_the_round, cost_caveats, with_unseen_models
 from outlay.journal.failures import about_other_rounds, digest, failures_of_version
 from outlay.journal.index import Index
 from outlay.journal.outputs import MAX_BYTES_IN_MEMORY, OutputLimit
@@ -23,8 +22,6 @@ from outlay.journal.state import RoundState
 
 TERMS = ("repeats", "max_attempts", "timeout_seconds", "recall_floor", "max_blocks", "policy", "trace", "part")
 """What the parts of one round must share, besides the fingerprint."""
-
-_RESTORE = "restore the folder from a copy"
 
 
 class _Version(msgspec.Struct):
@@ -41,34 +38,28 @@ def folder_of(path: Path) -> Path:
     return path.parent if path.name in (PLAN, JOURNAL) and path.is_file() else path
 
 
-def read_round(paths: Sequence[Path], *, spend_only: bool = False) -> Round:
-    """The round in one folder, or in several that are shards of it.
-
-    With `spend_only`, as for a projection, outputs stay on the disk and other rounds' failures are not looked up.
-    """
+def read_round(paths: Sequence[Path]) -> Round:
+    """The round in one folder, or in several that are shards of it."""
     folders = [folder_of(path) for path in paths]
     plans = [read_plan(folder) for folder in folders]
     _check_shards(folders, plans)
-    states = [RoundState(plan, folder) for plan, folder in zip(plans, folders, strict=True)]
-    for folder, state in zip(folders, states, strict=True):
-        replay(folder, state, OutputLimit(folder / JOURNAL, 0 if spend_only else MAX_BYTES_IN_MEMORY // len(folders)))
-        state.cut_off()
-        check_rules(folder, state)
-    try:
-        cases = cases_of(plans[0])
-    except OutlayError as error:
-        raise _damaged_plan(folders[0], error.problems[0].cause) from None
-    ids = {case.id for case in cases}
-    for folder, state in zip(folders, states, strict=True):
-        for each in state.attempts:
-            if (
-                each.case not in ids
-                or each.configuration not in state.plan.configurations
-                or each.repeat > state.plan.repeats
-            ):
-                raise _damaged_plan(folder, f"it lacks run {each.repeat} of {each.case}, which the journal has")
-    in_index = () if spend_only else failures_of_version(Index(suite_of(folders[0], plans[0]).parent), plans[0])
+    max_bytes = MAX_BYTES_IN_MEMORY // len(folders)
+    states = [read_state(folder, plan, max_bytes) for folder, plan in zip(folders, plans, strict=True)]
+    cases = _stored_cases(folders[0], plans[0])
+    in_index = failures_of_version(Index(suite_of(folders[0], plans[0]).parent), plans[0])
     return round_of(states, cases, ", ".join(map(str, folders)), in_index)
+
+
+def read_spend(folder: Path, plan: FrozenPlan) -> Round:
+    """A round to project from. Its outputs stay on the disk, and other rounds' failures are not looked up."""
+    return round_of([read_state(folder, plan)], _stored_cases(folder, plan), str(folder))
+
+
+def _stored_cases(folder: Path, plan: FrozenPlan) -> tuple[Case, ...]:
+    try:
+        return cases_of(plan)
+    except OutlayError as error:
+        raise _damaged_plan(folder, error.problems[0].cause) from None
 
 
 def read_plan(folder: Path) -> FrozenPlan:
@@ -81,6 +72,28 @@ def read_plan(folder: Path) -> FrozenPlan:
         return msgspec.json.decode(content, type=FrozenPlan)
     except ValueError as error:
         raise _damaged_plan(folder, str(error)) from None
+
+
+def read_state(folder: Path, plan: FrozenPlan, max_output_bytes: int = 0) -> RoundState:
+    """What the journal adds up to. Outputs past `max_output_bytes` stay on the disk."""
+    state = RoundState(plan, folder)
+    replay(folder, state, OutputLimit(folder / JOURNAL, max_output_bytes))
+    state.cut_off()
+    check_rules(folder, state)
+    ids = {str(case.get("id")) for case in plan.cases}
+    if stray := next((each for each in state.attempts if each.case not in ids or each.repeat > plan.repeats), None):
+        raise _damaged_plan(folder, f"it lacks run {stray.repeat} of {stray.case}, which the journal has")
+    return state
+
+
+def read_events(folder: Path) -> Iterator[Event]:
+    """The journal's lines that are whole and can be read."""
+    decode = msgspec.json.Decoder(Event).decode
+    with open(folder / JOURNAL, "rb") as file:
+        for line in file:
+            with suppress(ValueError, RecursionError):
+                if line.endswith(b"\n"):
+                    yield decode(line)
 
 
 def digest_of_rules(plan: FrozenPlan) -> str:
@@ -98,7 +111,7 @@ def check_rules(folder: Path, state: RoundState) -> None:
 
 
 def _damaged_plan(folder: Path, cause: str) -> OutlayError:
-    return OutlayError(f"the plan is damaged: {cause}", _RESTORE, folder / PLAN)
+    return OutlayError(f"the plan is damaged: {cause}", "restore the folder from a copy", folder / PLAN)
 
 
 def replay(folder: Path, state: RoundState, limit: OutputLimit, events: list[Event] | None = None) -> int:
@@ -149,13 +162,8 @@ def round_of(
         policy=frozen.policy,
         part=frozen.part or "",
     )
-    attempts = with_unseen_models(states, tuple(attempt for state in states for attempt in _with_lost_spend(state)))
-    caveats = tuple(cost_caveats(states))
-    remarks = [
-        *_about_the_round(states),
-        *about_other_rounds(states, plan, in_index),
-        *_about_reruns(attempts),
-    ]
+    attempts = with_unseen_models(states, tuple(chain.from_iterable(map(_with_lost_spend, states))))
+    remarks = [*about_the_round(states), *about_other_rounds(states, plan, in_index), *about_reruns(attempts)]
     is_whole = len(states) == (frozen.shard[1] if frozen.shard else 1)
     return Round(
         plan,
@@ -163,12 +171,12 @@ def round_of(
         source,
         origin="Outlay",
         journalled=is_whole and not any(state.damaged_lines for state in states),  # or a missing run's cost is unknown
-        sampled=frozen.kind == "pilot",
+        sampled=states[0].kind == "pilot",
         elapsed_seconds=round(max(state.elapsed_seconds for state in states), 3),
         holds=tuple(dict.fromkeys(remark for remark in remarks if isinstance(remark, Blocker))),
         notes=tuple(dict.fromkeys(remark for remark in remarks if isinstance(remark, str))),
         price_book=max(state.price_book for state in states),
-        cost_caveats=caveats,
+        cost_caveats=tuple(cost_caveats(states)),
     )
 
 
@@ -208,64 +216,3 @@ def _check_shards(folders: Sequence[Path], plans: Sequence[FrozenPlan]) -> None:
             cause = f"shard {plan.shard[0]}/{plan.shard[1]} overlaps {other}"
             raise OutlayError(cause, "name each shard of one round once", folder)
         seen[plan.shard] = folder
-
-
-def _about_the_round(states: Sequence[RoundState]) -> Iterator[Blocker | str]:
-    plan = states[0].plan
-    if plan.kind == "pilot":
-        yield Blocker(Verdict.INCOMPLETE, "This is a pilot, which does not count as a release.")
-    if plan.kind == "rescore":
-        yield Blocker(Verdict.INCOMPLETE, f"These are the outputs of round {plan.parent} scored again, not a release.")
-        yield f"The agent's spend is that of round {plan.parent}. It was not paid twice."
-    if plan.shard:
-        here, total = {state.plan.shard for state in states}, plan.shard[1]
-        if missing := [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in here]:
-            yield Blocker(
-                Verdict.INCOMPLETE, f"{count(len(missing), 'shard is', 'shards are')} missing: {some(missing)}."
-            )
-    if unseen := sum(state.unseen_runs for state in states):
-        yield (
-            f"The meter saw no model call in {count(unseen, 'run')}, so that cost is unknown. If the agent uses no"
-            " model, set `uses_model: false`. If it does not read the base URL variables, use `outlay.report_usage`."
-        )
-    if cached := sum(each.stop_reason == StopReason.CACHED for state in states for each in state.attempts):
-        yield (
-            f"{count(cached, 'run was', 'runs were')} answered from a cache. A cached answer is not an independent"
-            " repeat, so it is left unjudged. Turn the agent's or the gateway's cache off for the round."
-        )
-    if untraced := sum(state.untraced_runs for state in states):
-        yield f"The trace reached its size limit, so the calls of {count(untraced, 'run')} are kept without their text."
-    for state in states:
-        if state.damaged_lines:
-            yield _about_damage(state)
-        if state.changed:
-            yield Blocker(
-                Verdict.INCOMPLETE,
-                f"The agent's files changed during the round ({some(sorted(state.changed))}), so it may mix two"
-                " versions. If they are no part of the agent, have git ignore them, or list the suite's `files`.",
-            )
-        if state.closed is None:
-            yield "The round was killed, or is still running. `outlay run SUITE --resume FOLDER` finishes it."
-        elif state.closed.halt:
-            yield f"The round stopped early: {state.closed.halt}."
-
-
-def _about_damage(state: RoundState) -> Blocker | str:
-    fact = f"The journal is damaged at line {state.damaged_lines[0]:,}, so what was spent there is unknown."
-    if len(state.damaged_lines) <= max((each.damage_checked for each in state.openings), default=0):
-        return f"{fact} The index of rounds was checked for failures that were lost."
-    remedy = "`outlay run --resume FOLDER` can release it only if `.outlay/` beside the suite still lists the round."
-    return Blocker(Verdict.INCOMPLETE, f"{fact} A failure may have been lost too. {remedy}")
-
-
-def _about_reruns(attempts: Sequence[Attempt]) -> Iterator[str]:
-    cut_off = {
-        (a.configuration, a.case, a.repeat, a.number + 1)
-        for a in attempts
-        if can_be_resumed(a.stop_reason) and a.stop_reason != StopReason.VENDOR_ERROR
-    }
-    if not cut_off:
-        return
-    rerun = [f"{a.case} #{a.repeat}" for a in attempts if (a.configuration, a.case, a.repeat, a.number) in cut_off]
-    if rerun:
-        yield f"Cut off and run again by --resume, with both tries' spend counted: {some(rerun, 10)}."

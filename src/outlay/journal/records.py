@@ -71,6 +71,8 @@ class FrozenPlan(Struct, frozen=True, kw_only=True):
     """The digest of each of the agent's files and `.env` settings, or of each folder where there are too many."""
     compared: str = ""
     """Which files those are, in words. Empty in a round of Outlay 0.1, whose digests are SHA-256."""
+    untracked: tuple[str, ...] = ()
+    """Those of them that are in a git repository which does not track them."""
     cases: list[dict[str, Any]]
 
     def __post_init__(self) -> None:

@@ -4,8 +4,8 @@ Each job of a CI matrix may have an index of its own. So a shard stores what its
 and `gate` puts those lists together.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Set
 
 from outlay.core.words import count
 from outlay.journal.index import Index, beyond_policy
@@ -16,7 +16,7 @@ def shard_misses(index: Index, plan: FrozenPlan) -> tuple[ShardMisses, ...]:
     """Each shard of this version that ran under a policy, with all its resumes."""
     found: dict[str, ShardMisses] = {}
     for entry in index.entries():
-        if entry.shard and entry.misses_allowed and entry.fingerprint == plan.fingerprint:
+        if entry.shard and entry.misses_allowed and entry.fingerprint == plan.fingerprint and not plan.parent:
             before = found.get(entry.round)
             found[entry.round] = ShardMisses(
                 entry.round,
@@ -30,19 +30,20 @@ def shard_misses(index: Index, plan: FrozenPlan) -> tuple[ShardMisses, ...]:
     return tuple(found.values())
 
 
-def failures_of_shards_together(shards: Iterable[ShardMisses], own: Collection[str]) -> Iterator[PastFailure]:
+def failures_of_shards_together(shards: Iterable[ShardMisses], own: Set[str]) -> list[PastFailure]:
     """The sets of shards that broke their policy, other than the round's `own`, whose runs speak for themselves."""
-    for together in _as_they_stood(shards):
-        if set(own) <= {each.round for each in together}:
+    latest = {each.round: each for each in sorted(shards, key=lambda each: each.ended_at)}
+    found = {}
+    for together in _as_they_stood(latest.values()):
+        last = next((each for each in reversed(together) if each.round not in own and each.failures), None)
+        if not last or own <= {each.round for each in together}:
             continue
         failures = [failure for each in together for failure in each.failures]
         beyond = beyond_policy(min(each.misses_allowed for each in together), failures)
-        last = next((each for each in reversed(together) if each.round not in own and each.failures), None)
-        for name in dict.fromkeys(each.configuration for each in beyond):
-            missed = count(sum(each.configuration == name for each in beyond), "run")
-            what = f"{missed} went wrong over it and the other shards, which is more than the policy allows"
-            if last:
-                yield PastFailure(last.round, last.path, name, what)
+        for name, runs in Counter(each.configuration for each in beyond).items():
+            what = f"{count(runs, 'run')} went wrong over it and the other shards, which is more than the policy allows"
+            found[last.round, name] = PastFailure(last.round, last.path, name, what)
+    return list(found.values())
 
 
 def _as_they_stood(shards: Iterable[ShardMisses]) -> Iterator[list[ShardMisses]]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
+from sys import intern
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
@@ -16,7 +19,7 @@ from outlay.core.money import EXACT, Cost
 from outlay.core.round import NO_SPEND, UNKNOWN_SPEND, Attempt, Block, Outcome, Spend
 from outlay.core.stop_reasons import StopReason, is_vendors_refusal
 from outlay.core.tokens import Tokens
-from outlay.core.usage import ModelCall, ToolCall
+from outlay.core.usage import ModelCall, ModelUsage, ToolCall
 from outlay.journal.outputs import AttemptWithOutputOnDisk, OutputOnDisk
 from outlay.journal.records import (
     TRACE,
@@ -28,6 +31,7 @@ from outlay.journal.records import (
     Event,
     FrozenPlan,
     Opened,
+    PastFailure,
     Reported,
     Started,
     Traced,
@@ -40,7 +44,6 @@ if TYPE_CHECKING:
 
 class OpenAttempt(Struct):
     started: Started
-    started_at: datetime
     uses_model: bool
     ended: Ended | None = None
     """A provisional verdict."""
@@ -50,7 +53,7 @@ class OpenAttempt(Struct):
     spends: list[Spend] = field(default_factory=list)
     judge_spends: list[Spend] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
-    metered: list[Tokens] = field(default_factory=list)
+    metered: list[tuple[ModelUsage, ...]] = field(default_factory=list)
     """Of calls that the meter saw, and that the agent has not also reported."""
     reports_itself: bool = False
     spans_damage: bool = False
@@ -123,40 +126,45 @@ class RoundState:
     def price_book(self) -> str:
         return self.book.version if "book" in vars(self) else ""
 
+    @property
+    def kind(self) -> str:
+        """A resume runs the whole plan, and so makes a round of a pilot."""
+        return "round" if self.plan.kind == "pilot" and len(self.openings) > 1 else self.plan.kind
+
+    @property
+    def past_failures(self) -> list[PastFailure]:
+        """What the index held against the round at each of its starts."""
+        return [*self.plan.earlier, *(each for opened in self.openings for each in opened.earlier)]
+
+    @property
+    def explanations(self) -> list[str]:
+        return [text for text in (self.plan.explanation, *(opened.explanation for opened in self.openings)) if text]
+
     def apply(self, event: Event) -> None:
         """Add an event. Raises `KeyError` for one about an attempt or a call that is not under way."""
-        if not isinstance(event, Opened):
-            self.elapsed_seconds += max(0, event.at - self._now)
-        self._now = max(self._now, event.at)
+        if event.at > self._now:
+            self.elapsed_seconds += 0 if type(event) is Opened else event.at - self._now
+            self._now = event.at
         match event:
             case Started():
-                self.open[event.attempt] = OpenAttempt(
-                    event, datetime.fromtimestamp(event.at, UTC), self.plan.uses_model(event.configuration)
-                )
+                self.open[event.attempt] = OpenAttempt(event, self.plan.uses_model(event.configuration))
                 self.last_attempt = event.attempt
-            case Ended(provisional=True):
+            case Ended() if event.provisional:
                 self.open[event.attempt].ended = event
             case Ended():
                 self._end(self.open.pop(event.attempt), event)
             case Called():
                 self.open[event.attempt].in_flight[event.call] = event
                 self.open[event.attempt].calls_made += not event.judge
-                self.last_call = event.call
+                self.last_call = max(self.last_call, event.call)
             case Billed():
                 attempt = self.open[event.attempt]
                 call = attempt.in_flight.pop(event.call)
-                self._charge(attempt, event, call)
+                self._charge(attempt, call, event)
                 if event.usage and not call.judge:
-                    attempt.metered.append(Tokens.sum(usage.tokens for usage in event.usage))
+                    attempt.metered.append(event.usage)
             case Reported():
-                attempt = self.open[event.attempt]
-                if not (event.usage or event.unknown or event.billed_usd is not None):  # it says that it made no call
-                    attempt.reports_itself = True
-                    attempt.spends.append(NO_SPEND)
-                elif not _already_metered(attempt, event):
-                    attempt.reports_itself = True
-                    attempt.calls_made += 1
-                    self._charge(attempt, event)
+                self._take_report(self.open[event.attempt], event)
             case Tunnelled(unread=""):
                 self.tunnelled_hosts.add(event.host)
             case Tunnelled():
@@ -197,57 +205,65 @@ class RoundState:
         """An attempt that is under way, as a grader is given it: with its output, calls and blocks, and no verdict."""
         return self._as_attempt(self.open[number], Ended(number, 0, Outcome.UNJUDGED, output=output, seconds=seconds))
 
-    def _charge(self, attempt: OpenAttempt, bill: Billed | Reported, call: Called | None = None) -> None:
-        at = datetime.fromtimestamp((call or bill).at, UTC)
-        parts = [Spend(usage.tokens, self.book.price(usage, at)) for usage in bill.usage]
-        if bill.unknown:  # a floor with no price must not make one call two unknowns
-            parts = [Spend(part.tokens) if part.cost.unknown else part for part in parts] + [UNKNOWN_SPEND]
-        spend, model = _total(parts), (call and call.model) or (bill.usage[0].model if bill.usage else "")
-        usd, is_known = spend.cost.known, not spend.cost.unknown
-        self.known_usd = EXACT.add(self.known_usd, usd)
-        if not is_known:
-            self.unknown[model] += spend.cost.unknown
-        if bill.billed_usd is not None:
-            self.unknown_but_billed[model] += spend.cost.unknown
-            spend = Spend(spend.tokens, spend.cost, spend.unmetered, Cost(bill.billed_usd, basis="billed"))
-            usd, is_known = bill.billed_usd, True
+    def _take_report(self, attempt: OpenAttempt, report: Reported) -> None:
+        if not (report.usage or report.unknown or report.billed_usd is not None):  # it says that it made no call
+            attempt.reports_itself = True
+            attempt.spends.append(NO_SPEND)
+        elif not _already_metered(attempt, report):
+            attempt.reports_itself = True
+            attempt.calls_made += 1
+            bill = Billed(report.attempt, report.at, 0, report.usage, report.unknown, billed_usd=report.billed_usd)
+            self._charge(attempt, Called(report.attempt, report.at, 0, ""), bill)
+
+    def _charge(self, attempt: OpenAttempt, call: Called, bill: Billed) -> None:
+        """Add a call to the round's totals, and to its attempt's."""
+        at, model = datetime.fromtimestamp(call.at, UTC), call.model or (bill.usage[0].model if bill.usage else "")
+        spend = self._price(bill, at)
+        usd = (spend.billed or spend.cost).known
+        self.known_usd = EXACT.add(self.known_usd, spend.cost.known)
         self.capped_usd = EXACT.add(self.capped_usd, usd)
         self.dearest_call_usd[model] = max(self.dearest_call_usd[model], usd)
-        for usage in bill.usage:
-            if (usage.model, usage.provider) not in self.assumed_prices:
-                self.assumed_prices[usage.model, usage.provider] = self.book.assumed(usage, at)
-        if type(bill) is Billed:
-            self.not_understood.update(bill.not_understood)
-        if call and call.judge:
+        self.not_understood.update(bill.not_understood)
+        if spend.cost.unknown:
+            self.unknown[model] += spend.cost.unknown
+            self.unknown_but_billed[model] += spend.cost.unknown if spend.billed else 0
+        if call.judge:
             attempt.judge_spends.append(spend)
             return
+        self.models[attempt.started.configuration].update(filter(None, [model, *(each.model for each in bill.usage)]))
         attempt.spends.append(spend)
         attempt.spent_usd = EXACT.add(attempt.spent_usd, usd)
-        attempt.has_unknown_cost |= not is_known
-        self.models[attempt.started.configuration].update(filter(None, [model, *(each.model for each in bill.usage)]))
-        if call and type(bill) is Billed:
-            attempt.tools_unread |= bill.tools_unread
-            attempt.calls_made -= is_vendors_refusal(bill.status)
-            seconds, tools = round(bill.at - call.at, 6) or None, tuple(map(_tool_named, bill.tools))
-            made = ModelCall(
-                model,
-                bill.usage,
-                spend.cost,
-                at,
-                seconds,
-                bill.status,
-                bill.unknown,
-                bill.billed_usd,
-                bill.not_understood,
-                tools,
-            )
-        else:
-            made = ModelCall(model, bill.usage, spend.cost, at, unknown=bill.unknown, billed_usd=bill.billed_usd)
-        attempt.calls.append(((call or bill).at, call.call if call else 0, made))
+        attempt.has_unknown_cost |= bool((spend.billed or spend.cost).unknown)
+        attempt.tools_unread |= bill.tools_unread
+        attempt.calls_made -= is_vendors_refusal(bill.status)
+        made = ModelCall(
+            intern(model),
+            bill.usage,
+            spend.cost,
+            at,
+            round(bill.at - call.at, 6) or None,
+            bill.status,
+            bill.unknown,
+            bill.billed_usd,
+            bill.not_understood,
+            tuple(map(_tool_named, bill.tools)),
+        )
+        attempt.calls.append((call.at, call.call, made))
+
+    def _price(self, bill: Billed, at: datetime) -> Spend:
+        parts = []
+        for usage in bill.usage:
+            cost = self.book.price(usage, at)
+            # A floor with no price must not make one call two unknowns.
+            parts.append(Spend(usage.tokens) if bill.unknown and cost.unknown else Spend(usage.tokens, cost))
+            if (usage.model, usage.provider) not in self.assumed_prices:
+                self.assumed_prices[usage.model, usage.provider] = self.book.assumed(usage, at)
+        spend = _total([*parts, UNKNOWN_SPEND] if bill.unknown else parts)
+        return spend if bill.billed_usd is None else replace(spend, billed=Cost(bill.billed_usd, basis="billed"))
 
     def _end(self, attempt: OpenAttempt, ended: Ended) -> None:
         for call in attempt.in_flight.values():
-            self._charge(attempt, Billed(call.attempt, call.at, call.call, unknown="its end was not recorded"), call)
+            self._charge(attempt, call, Billed(call.attempt, call.at, call.call, unknown="its end was not recorded"))
         if self._may_have_spent_unseen(attempt, ended):
             self.unseen_runs += not (attempt.spends or ended.stop_reason or attempt.spans_damage)
             attempt.spends.append(UNKNOWN_SPEND)
@@ -278,8 +294,8 @@ class RoundState:
                 calls = CallsWithTextOnDisk(calls, numbers, self._trace_path, started.attempt, attempt.text_offset)
         kind = AttemptWithOutputOnDisk if type(ended.output) is OutputOnDisk else Attempt
         return kind(
-            started.configuration,
-            started.case,
+            intern(started.configuration),
+            intern(started.case),
             started.repeat,
             ended.outcome,
             started.number,
@@ -290,7 +306,7 @@ class RoundState:
             _total(attempt.spends),
             _total(attempt.judge_spends),
             models,
-            attempt.started_at,
+            datetime.fromtimestamp(started.at, UTC),
             datetime.fromtimestamp(ended.at, UTC) if ended.at else None,
             ended.seconds,
             tuple(attempt.blocks),
@@ -307,16 +323,15 @@ def _total(spends: list[Spend]) -> Spend:
 
 def _already_metered(attempt: OpenAttempt, report: Reported) -> bool:
     """Whether a report repeats a call that the meter saw, or the sum of them. A match is used up."""
-    if not attempt.metered:
-        return False
     told = Tokens.sum(usage.tokens for usage in report.usage)
 
-    def same(seen: Tokens) -> bool:
+    def same(usages: Iterable[ModelUsage]) -> bool:
+        seen = Tokens.sum(usage.tokens for usage in usages)
         return seen.output == told.output and (seen.prompt == told.prompt or seen.input == told.input)
 
     if match := next(filter(same, attempt.metered), None):
         attempt.metered.remove(match)
-    elif same(Tokens.sum(attempt.metered)):
+    elif attempt.metered and same(chain.from_iterable(attempt.metered)):
         attempt.metered.clear()
     else:
         return False

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Mapping
@@ -11,33 +12,24 @@ from typing import Self
 import msgspec
 
 from outlay.core.errors import OutlayError
+from outlay.core.round import NO_SPEND
+from outlay.core.stop_reasons import can_be_resumed
 from outlay.files.stores import refuse_store
 from outlay.files.text import write_whole
+from outlay.journal import records
 from outlay.journal.outputs import OutputLimit
 from outlay.journal.read import check_rules, is_round, replay
-from outlay.journal.records import (
-    FILES,
-    JOURNAL,
-    PLAN,
-    TRACE,
-    Blocked,
-    Ended,
-    Event,
-    FrozenPlan,
-    Opened,
-    Started,
-    Traced,
-    Tunnelled,
-)
+from outlay.journal.records import FILES, JOURNAL, PLAN, TRACE, Event, FrozenPlan, Started, Traced
 from outlay.journal.redaction import Redactor
 from outlay.journal.state import RoundState
 from outlay.journal.trace import AttemptText, TraceWriter
 
 _FREE_TEXT = {
-    Ended: ("error", "output", "scores"),
-    Blocked: ("rule", "tool", "reason"),
-    Opened: ("explanation",),
-    Tunnelled: ("host", "unread"),
+    records.Ended: ("error", "output", "scores"),
+    records.Blocked: ("rule", "tool", "reason"),
+    records.Opened: ("explanation",),
+    records.Closed: ("halt",),
+    records.Tunnelled: ("host", "unread"),
 }
 
 
@@ -87,6 +79,15 @@ class Journal:
             self._fault = OSError(error.errno, error.strerror, str(self.folder / JOURNAL))
             raise self._fault from None
         self.state.apply(event)
+
+    def discard_if_idle(self) -> None:
+        """Remove a round that has spent and judged nothing, so that its name is free."""
+        if all(can_be_resumed(a.stop_reason) and a.spend == NO_SPEND == a.judge_spend for a in self.state.attempts):
+            shutil.rmtree(self.folder / FILES, ignore_errors=True)
+            for name in (PLAN, JOURNAL, TRACE):
+                (self.folder / name).unlink(missing_ok=True)
+            if not any(self.folder.iterdir()) and self.folder.name and not self.folder.is_symlink():
+                self.folder.rmdir()
 
     def sync(self) -> None:
         """Make what was written survive a power cut too."""

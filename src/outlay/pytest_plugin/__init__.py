@@ -17,4 +17,5 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
 
 def pytest_configure(config: "pytest.Config") -> None:
     if config.option.outlay:
+        config.option.dist = "no"  # each pytest-xdist worker would pay for the round, which is concurrent already
         config.pluginmanager.import_plugin("outlay.pytest_plugin.collect")

@@ -31,8 +31,6 @@ class SuiteFile(pytest.File):
     has_failed = False
 
     def collect(self) -> Iterator[pytest.Item]:
-        if hasattr(self.config, "workerinput"):
-            raise self.CollectError("each pytest-xdist worker would pay for the round; run a suite with -n 0")
         try:
             plan = load_suite(self.path).plan
         except OutlayError as error:

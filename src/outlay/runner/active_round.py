@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
@@ -11,12 +11,14 @@ from typing import Any
 from outlay.core.errors import OutlayError
 from outlay.core.money import plain_or_none
 from outlay.core.policy import allowance
-from outlay.core.round import Attempt, FieldScore, Outcome
+from outlay.core.round import FieldScore, Outcome
 from outlay.core.stop_reasons import can_be_resumed, is_agents_fault
 from outlay.graders.registry import outcome_of
-from outlay.journal.failures import Version
+from outlay.journal.failures import Version, failures_of_version, over_policy
 from outlay.journal.index import Index, IndexEntry, relative
-from outlay.journal.records import Ended, Slot, Started
+from outlay.journal.read import digest_of_rules
+from outlay.journal.records import Closed, Ended, Opened, PastFailure, Slot, Started
+from outlay.journal.shard_misses import shard_misses
 from outlay.journal.write import Journal
 from outlay.runner.cached_repeats import CacheDetector
 from outlay.runner.cost_cap import CostCap
@@ -27,19 +29,10 @@ from outlay.runner.throttle import Throttle
 class ActiveRound:
     def __init__(self, suite: Suite, journal: Journal, max_cost: Decimal | None = None) -> None:
         state, plan = journal.state, journal.state.plan
-        self.suite, self.journal, self.index = suite, journal, Index(suite.folder)
-        self.earlier_entries = (
-            [each for each in self.index.entries() if each.round == plan.id]
-            if state.damaged_lines or state.openings
-            else []
-        )
+        self.suite, self.journal, self.index = suite, journal, suite.index
+        self._earlier_entries = [each for each in self.index.entries() if each.round == plan.id]
         """Of this round's earlier starts. They have what a kill or damage kept from the journal."""
-        if max_cost is None and state.damaged_lines and self.earlier_entries:
-            max_cost = Decimal(cap) if (cap := self.earlier_entries[-1].max_cost_usd) else None
-        if max_cost is None and state.openings:
-            max_cost = state.openings[-1].max_cost_usd
-        if max_cost is None and state.plan.kind != "rescore":
-            max_cost = suite.max_cost_usd
+        max_cost = self._standing_cap() if max_cost is None else max_cost
         self.cost_cap = None if max_cost is None else CostCap(max_cost, state)
         self.interrupted = threading.Event()
         """Set by Ctrl-C or SIGTERM."""
@@ -61,12 +54,21 @@ class ActiveRound:
             plan.shard,
             time.time(),
             files=self._version.files,
-            changed=sorted({name for each in self.earlier_entries for name in each.changed}),
+            changed=sorted({name for each in self._earlier_entries for name in each.changed}),
             max_cost_usd=plain_or_none(max_cost),
             misses_allowed=self.allowance.in_all,
         )
         self._failed: set[Slot] = set()
         self._blocks = Counter(each.configuration for each in state.attempts for _ in each.blocks)
+
+    def _standing_cap(self) -> Decimal | None:
+        """That of the round's last start, or else the suite's."""
+        state = self.journal.state
+        if state.damaged_lines and self._earlier_entries and (cap := self._earlier_entries[-1].max_cost_usd):
+            return Decimal(cap)
+        if state.openings and state.openings[-1].max_cost_usd:
+            return state.openings[-1].max_cost_usd
+        return None if state.kind == "rescore" else self.suite.max_cost_usd
 
     @contextmanager
     def indexed(self) -> Iterator[None]:
@@ -74,22 +76,45 @@ class ActiveRound:
         try:
             yield
         finally:
-            state = self.journal.state
-            made = [each for each in state.attempts if not can_be_resumed(each.stop_reason)]
-            is_whole = state.plan.kind == "round" and not state.plan.part and len(made) == self.suite.plan.runs
-            is_held = any(not each.changed for each in state.plan.earlier) and not state.plan.explanation
-            self._entry.all_passed = is_whole and not is_held and self.is_within_policy(made)
-            self._entry.ended_at = time.time()
+            self._entry.all_passed, self._entry.ended_at = self._has_passed(), time.time()
             self.index.save(self._entry)
             self.cache_detector.save()
+
+    def _has_passed(self) -> bool:
+        state = self.journal.state
+        made = [each for each in state.attempts if not can_be_resumed(each.stop_reason)]
+        is_whole = state.kind == "round" and not state.plan.part and len(made) == self.suite.plan.runs
+        is_held = any(not each.changed for each in state.past_failures) and not state.explanations
+        misses = (each for each in made if each.outcome is not Outcome.PASSED)
+        return is_whole and not is_held and not over_policy(self.allowance, misses)
+
+    def record_opening(self, explanation: str) -> None:
+        state = self.journal.state
+        # A start that the journal shows and the index lacks may have had failures that only the damaged lines held.
+        index_is_whole = len(self._earlier_entries) >= max(1, len(state.openings))
+        opened = Opened(
+            time.time(),
+            self._unrecorded_failures(self.index),
+            explanation,
+            self.cost_cap.cap_usd if self.cost_cap else None,
+            len(state.damaged_lines) if index_is_whole else 0,
+            digest_of_rules(state.plan),
+        )
+        self.journal.append(opened)
+
+    def record_closing(self) -> None:
+        plan, index = self.journal.state.plan, Index(self.suite.folder)  # other rounds may have run meanwhile
+        meanwhile = tuple(each for each in self._unrecorded_failures(index) if each.round != plan.id)
+        changed = tuple(self._entry.changed)
+        self.journal.append(Closed(time.time(), self.why_stopped, changed, meanwhile, shard_misses(index, plan)))
+
+    def _unrecorded_failures(self, index: Index) -> tuple[PastFailure, ...]:
+        known = set(self.journal.state.past_failures)
+        return tuple(each for each in failures_of_version(index, self.journal.state.plan) if each not in known)
 
     def heartbeat(self) -> None:
         """Touch the index entry, by which a later round tells which files this one created if it is killed."""
         self.index.touch(self._entry)
-
-    @property
-    def changed_files(self) -> tuple[str, ...]:
-        return tuple(self._entry.changed)
 
     def note_changed_files(self, names: list[str]) -> None:
         if not set(names) <= set(self._entry.changed):
@@ -105,13 +130,6 @@ class ActiveRound:
         elif self.cost_cap and self.cost_cap.is_reached():
             self.stop_scheduling(self.cost_cap.message)
         return not self.why_stopped
-
-    def is_within_policy(self, attempts: Iterable[Attempt]) -> bool:
-        misses: dict[str, Counter[str]] = defaultdict(Counter)
-        for attempt in attempts:
-            if attempt.outcome is not Outcome.PASSED:
-                misses[attempt.configuration][attempt.case] += 1
-        return all(map(self.allowance.allows, misses.values()))
 
     def end(
         self,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from outlay.meter.address import Address
     from outlay.meter.calls import CallResult
     from outlay.runner.processes import Processes
+    from outlay.runner.throttle import VendorTrouble
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class Configuration:
     coding: dict[str, Any] | None = None
     """A coding agent's settings, as JSON would hold them. They are frozen in the plan and fingerprinted."""
     interpreter: str = ""
-    """The Python that runs `python`, if not Outlay's own."""
+    """The Python that runs `python`, if the suite names one."""
     model: str = ""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     uses_model: bool = True
@@ -103,3 +104,5 @@ class AgentResult:
     """How long its calls waited for room under the cost cap."""
     refused: bool = False
     """Whether a call was refused while the agent ran. One that was still waiting when it ended changed nothing."""
+    trouble: VendorTrouble | None = None
+    """Set if a service refused the run itself with a 429."""

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from outlay.core.errors import OutlayError
 from outlay.core.plan import Case
@@ -25,10 +25,8 @@ from outlay.runner.throttle import VendorTrouble
 _CACHED = "the answer came from a cache, so it is not an independent repeat"
 
 
-class AttemptEnd(NamedTuple):
-    ended: Ended
-    vendor_trouble: VendorTrouble | None = None
-    """Set if it is a `vendor_error`."""
+AttemptEnd = tuple[Ended, VendorTrouble | None]
+"""An attempt's verdict, with the trouble if it is a `vendor_error`."""
 
 
 async def make_attempt(
@@ -53,6 +51,9 @@ async def make_attempt(
             recorder.report(reading)
     if result.stop_reason == StopReason.CRASH and not (recorder.calls or recorder.model_replies):
         result = _unstarted_if_key_is_missing(result, configuration)
+    if result.trouble and not recorder.vendor_trouble:
+        recorder.vendor_trouble = result.trouble
+        active.throttle.slow_down()
     if result.refused and recorder.refusal:
         recorder.stop = recorder.stop or (StopReason.MAX_COST, recorder.refusal)
     if active.interrupted.is_set():  # the same signal may have reached the agent or its check
@@ -98,7 +99,7 @@ async def _judge(
         if not (trouble and is_agents_fault(stop_reason)):
             if stop_reason == StopReason.TIMEOUT and case.limits and case.limits.seconds == job.timeout_seconds:
                 recorder.passed_limit = f"went over its limit of {job.timeout_seconds:g} s"
-            return AttemptEnd(_end_unanswered(recorder, stop_reason, error, result.output, seconds))
+            return _end_unanswered(recorder, stop_reason, error, result.output, seconds), None
         how = f"it ended in {stop_reason}: {error}"
     else:
         conduct = recorder.conduct() if case.tools or case.limits else ()
@@ -106,10 +107,10 @@ async def _judge(
         if not (trouble and _went_badly(stop[0], scores)):
             if _is_cached(recorder, result.output, scores):
                 stop, scores = (StopReason.CACHED, _CACHED), []
-            return AttemptEnd(active.end(started, *stop, result.output, scores, seconds))
+            return active.end(started, *stop, result.output, scores, seconds), None
         how = "its answer did not pass"
     ended = active.end(started, StopReason.VENDOR_ERROR, f"{trouble.what}, and {how}", result.output, (), seconds)
-    return AttemptEnd(ended, trouble)
+    return ended, trouble
 
 
 def _went_badly(stop_reason: str, scores: list[FieldScore]) -> bool:
@@ -190,9 +191,7 @@ def _is_cached(recorder: AttemptRecorder, output: Any, scores: list[FieldScore])
         detector.note_model_call(recorder.started, output)
         return False
     failed = outcome_of(scores) is Outcome.FAILED
-    if (
-        len(recorder.calls) > recorder.embeddings
-    ):  # none reached a model: a gateway's cache answered, or they were refused
+    if len(recorder.calls) > recorder.embeddings:  # a gateway's cache answered them, or they were refused
         return bool(recorder.cached_replies) and not failed
     return detector.is_cached(recorder.started, output, failed=failed)
 

@@ -1,6 +1,7 @@
 """An agent that is a command in any language, and a case's `check` command."""
 
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,9 @@ from outlay.core.stop_reasons import StopReason
 from outlay.files.node import MAX_DEPTH, is_too_deep
 from outlay.graders import check
 from outlay.runner.agent import AgentResult, Job, JobContext
+from outlay.runner.processes import MAX_OUTPUT_BYTES
 
+TOO_LONG = f"the output is over the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
 _NOT_FOUND = 127
 """A shell's exit status for a program that it cannot find."""
 
@@ -24,27 +27,25 @@ async def run_command(job: Job, setting: JobContext) -> AgentResult:
     environment = {**setting.environment, **setting.overlay}
     done = await setting.processes.run(command, setting.folder, environment, job.timeout_seconds, stdin)
     files = {"stdout.txt": done.stdout, "stderr.txt": done.stderr}
+
+    def stopped(reason: StopReason, error: str) -> AgentResult:
+        return AgentResult(None, reason, error, files=files)
+
     if done.status is None:
         return timed_out(job.timeout_seconds, files)
     if done.status == _NOT_FOUND and isinstance(command, str):
         program = command.split()[0]
-        if (
-            f"{program}: " in done.stderr
-            and not shutil.which(program, path=environment.get("PATH"))
-            and "/" not in program
-        ):
-            return AgentResult(None, StopReason.UNSTARTED, f"{program}: no such program", files=files)
+        is_missing = "/" not in program and not shutil.which(program, path=environment.get("PATH"))
+        if is_missing and f"{program}: " in done.stderr:
+            return stopped(StopReason.UNSTARTED, f"{program}: no such program")
     if done.status:
-        return AgentResult(None, StopReason.CRASH, ending(done.status, done.stderr), files=files)
+        return stopped(StopReason.CRASH, ending(done.status, done.stderr))
     if not done.stdout.strip() and not job.case.check:
-        return AgentResult(
-            None, StopReason.UNREADABLE, "the agent printed nothing; it must print its output as JSON", files=files
-        )
+        return stopped(StopReason.UNREADABLE, "the agent printed nothing; it must print its output as JSON")
     try:
-        output = parse_output(done.stdout.removeprefix("\ufeff").encode() if done.stdout.strip() else b"null")
+        output = parse_output(done.stdout.encode()) if done.stdout.strip() else None
     except ValueError as error:
-        cause = f"stdout is not one JSON value ({error}); print anything else to stderr"
-        return AgentResult(None, StopReason.UNREADABLE, cause, files=files)
+        return stopped(StopReason.UNREADABLE, f"stdout is not one JSON value ({error}); print anything else to stderr")
     return AgentResult(output, files={"stderr.txt": done.stderr})
 
 
@@ -71,7 +72,7 @@ def with_check(result: AgentResult, checked: check.CheckResult) -> AgentResult:
 def parse_output(text: bytes) -> Any:
     """Raises `ValueError` for anything that could not be scored, stored and read back."""
     try:
-        output = msgspec.json.decode(text)
+        output = msgspec.json.decode(text.removeprefix(BOM_UTF8))
     except RecursionError:
         output = None
     else:

@@ -2,12 +2,9 @@
 
 import hashlib
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +12,9 @@ from outlay.core.errors import OutlayError
 from outlay.core.words import some
 from outlay.files.text import StrPath
 from outlay.graders.cases import case_to_json, map_expectations
-from outlay.journal.failures import Version, changed_files, digest
-from outlay.journal.index import STORE, Index, relative
-from outlay.journal.read import TERMS, read_plan
+from outlay.journal.failures import changed_files, digest
+from outlay.journal.index import STORE, relative
+from outlay.journal.read import TERMS
 from outlay.journal.records import FrozenPlan
 from outlay.journal.redaction import Redactor
 from outlay.journal.secrets import secrets_in, secrets_in_command
@@ -50,31 +47,23 @@ def prepare_round(suite: Suite, folder: StrPath | None = None) -> PreparedRound:
     files = find_agent_files(suite)
     env_files = read_env_files(suite.folder, files.env_files)
     redactor = _redactor_for(suite, env_files)
-    settings = {name: each for name, each in env_files.items() if name in files.stamps and not is_template(name)}
-    digests = _by_folder_if_many(files.digests) | _digests_of_settings(settings)
-    compared = files.scope + (f", and the settings in {some(settings, 3)}" if settings else "")
-    plan = _freeze(suite, digests, compared, round_id, place, redactor)
+    plan = _freeze(suite, files, env_files, round_id, place, redactor)
     return PreparedRound(suite, place, plan, redactor, files, env_files)
 
 
 def check_resumable(stored: FrozenPlan, now: FrozenPlan, folder: Path) -> None:
-    if stored.kind != "round":
-        raise OutlayError(f"a {stored.kind} cannot be resumed", "start a new round", folder)
+    if stored.kind == "rescore":
+        raise OutlayError("a rescore cannot be resumed", "start a new round", folder)
     if not stored.compared:
-        cause = (
-            "Outlay 0.1 started this round and fingerprinted fewer of the agent's files, so a resume could mix versions"
-        )
+        cause = "Outlay 0.1 started this round and fingerprinted fewer files, so a resume could mix versions"
         raise OutlayError(cause, "start a new round; `outlay gate` still reads this one", folder)
     differences = [term for term in TERMS if getattr(stored, term) != getattr(now, term)]
     if not stored.trace and now.trace == "calls":
         differences.remove("trace")
     cause = "the suite's terms have changed"
     if stored.fingerprint != now.fingerprint:
-        parts = [
-            part
-            for part in ("cases", "configurations", "judge")
-            if digest(getattr(stored, part)) != digest(getattr(now, part))
-        ]
+        frozen = ("cases", "configurations", "judge")
+        parts = [part for part in frozen if digest(getattr(stored, part)) != digest(getattr(now, part))]
         cause = "the fingerprint has changed"
         differences = [*changed_files(stored.files, now.files), *parts] or ["a secret"]
     if differences:
@@ -82,51 +71,24 @@ def check_resumable(stored: FrozenPlan, now: FrozenPlan, folder: Path) -> None:
         raise OutlayError(cause, "undo the change, or start a new round", folder)
 
 
-def migrate_failures(suite: Suite, plan: FrozenPlan) -> None:
-    """Give the failures that Outlay 0.1 indexed to this version, if every file that their round listed is the same."""
-    index = Index(suite.folder)
-    for entry in index.entries():
-        if entry.files or not entry.troubles:
-            continue
-        with suppress(OutlayError, OSError):  # the round or one of the files is gone
-            then = read_plan(suite.folder / entry.path)
-            digests = ((hashlib.sha256((suite.folder / name).read_bytes()), was) for name, was in then.files.items())
-            if then.id != entry.round or any(now.hexdigest() != was for now, was in digests):
-                continue
-            for name, what in entry.troubles.items():
-                # The words are `run 1 of CASE failed`, or `... ended in crash`.
-                for case in (each["id"] for each in then.cases):
-                    if found := re.fullmatch(rf"run \d+ of {re.escape(case)} (failed|ended in \w+|went over .+)", what):
-                        index.add_failure(
-                            entry, Version(then).failure(name, case, what, by_grading=found[1] == "failed")
-                        )
-            migrated = replace(entry, files=Version(plan).files)
-            index.keep_file_digests(migrated, plan.files)
-            index.save(migrated)
-
-
 def _by_folder_if_many(digests: dict[str, str]) -> dict[str, str]:
     """For a large repository, `services/billing/` and one digest in place of each file under it."""
-    names = sorted(digests)
-    if len(names) > MAX_LISTED_FILES:
-        digests = _grouped(names, digests)
-        names = sorted(digests)
-    return {name if name.isascii() else os.fsencode(name).decode(errors="replace"): digests[name] for name in names}
+    listed = _grouped(digests) if len(digests) > MAX_LISTED_FILES else digests
+    return {os.fsencode(name).decode(errors="replace"): listed[name] for name in sorted(listed)}
 
 
-def _grouped(names: list[str], digests: Mapping[str, str]) -> dict[str, str]:
+def _grouped(digests: Mapping[str, str]) -> dict[str, str]:
     """Open the smallest folders first, for as long as the list has room."""
     listed: dict[str, str] = {}
-    closed = {"": names}
+    closed = {"": sorted(digests)}
     while closed:
         folder = min(closed, key=lambda each: (not each.endswith("../"), len(closed[each]), each))
         inside, children = closed.pop(folder), defaultdict(list)
         for name in inside:
             children[name[: name.find("/", len(folder)) + 1] or name].append(name)
         if len(listed) + len(closed) + len(children) > MAX_LISTED_FILES:
-            listed[folder or "./"] = hashlib.sha256(
-                os.fsencode("\0".join(name + digests[name] for name in inside))
-            ).hexdigest()
+            content = "\0".join(name + digests[name] for name in inside)
+            listed[folder or "./"] = hashlib.sha256(os.fsencode(content)).hexdigest()
             continue
         for child, held in children.items():
             if child.endswith("/"):
@@ -172,18 +134,20 @@ def _commands(suite: Suite) -> Iterator[str | tuple[str, ...]]:
 
 
 def _freeze(
-    suite: Suite, digests: dict[str, str], compared: str, round_id: str, folder: Path, redactor: Redactor
+    suite: Suite, files: AgentFiles, env_files: EnvFiles, round_id: str, folder: Path, redactor: Redactor
 ) -> FrozenPlan:
     """The plan. Its repeats and time-out are no part of the fingerprint, so changing them clears no failure."""
 
     def stored(env: Mapping[str, str]) -> dict[str, str]:
         return {name: _stored_value(name, value, suite, redactor) for name, value in env.items()}
 
+    settings = {name: each for name, each in env_files.items() if name in files.stamps and not is_template(name)}
+    digests = _by_folder_if_many(files.digests) | _digests_of_settings(settings)
     cases = [case_to_json(case) for case in suite.plan.cases]
     configurations = {name: _describe(each, stored) for name, each in suite.configurations.items()}
-    judge = (
-        {"model": suite.judge.model, "api": suite.judge.api, "env": stored(suite.judge.env)} if suite.judge else None
-    )
+    judge = None
+    if suite.judge:
+        judge = {"model": suite.judge.model, "api": suite.judge.api, "env": stored(suite.judge.env)}
     graded = {case["id"]: [part for key, part in case.items() if key not in ("id", "category")] for case in cases}
     return FrozenPlan(
         id=round_id,
@@ -199,7 +163,8 @@ def _freeze(
         configurations={name: redactor.value(each) for name, each in configurations.items()},
         judge=judge,
         files=digests,
-        compared=compared,
+        compared=files.scope + (f", and the settings in {some(settings, 3)}" if settings else ""),
+        untracked=tuple(sorted((digests.keys() & files.digests) - files.tracked)) if files.repository else (),
         cases=[_redacted(case, redactor) for case in cases] if redactor.secrets else cases,
     )
 

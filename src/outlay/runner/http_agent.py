@@ -1,6 +1,7 @@
 """An agent that is a service which is already up: each run is one POST of the case's input."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from urllib.parse import quote
 
 import aiohttp
@@ -9,13 +10,15 @@ from yarl import URL
 
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.stop_reasons import StopReason
+from outlay.meter.bodies import retry_after_seconds
 from outlay.meter.calls import CallResult
 from outlay.meter.route import basic_login, connection_options
 from outlay.meter.upstreams import is_local
 from outlay.runner.agent import AgentResult, Job, JobContext
-from outlay.runner.command import parse_output, timed_out
+from outlay.runner.command import TOO_LONG, parse_output, timed_out
 from outlay.runner.executors.channel import UsageMessage
 from outlay.runner.processes import MAX_OUTPUT_BYTES
+from outlay.runner.throttle import VendorTrouble
 from outlay.tools.channel import VARIABLE
 from outlay.vendors.registry import URL_VARIABLES
 
@@ -51,7 +54,10 @@ async def call_service(job: Job, setting: JobContext, run: Mapping[str, str]) ->
         raise OutlayError(f"cannot reach {url.origin()} ({detail})", "start the service, or correct `http`") from None
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError):
         return AgentResult(None, StopReason.CRASH, "the service broke off before its reply was whole")
-    return _result(response.status, bytes(body), _reported(response.headers.getall(USAGE_HEADER, [])), job)
+    result = _result(response.status, bytes(body), job)
+    if response.status == 429:  # the round came too fast for it, which says nothing of its answers
+        result = replace(result, trouble=VendorTrouble("the service was busy", retry_after_seconds(response.headers)))
+    return replace(result, readings=_reported(response.headers.getall(USAGE_HEADER, [])))
 
 
 def _headers(url: URL, setting: JobContext, run: Mapping[str, str]) -> dict[str, str]:
@@ -78,9 +84,9 @@ def _reported(headers: list[str]) -> tuple[CallResult, ...]:
         return (CallResult(unknown=f"the service's {USAGE_HEADER} header cannot be read ({error})"),)
 
 
-def _result(status: int, body: bytes, readings: tuple[CallResult, ...], job: Job) -> AgentResult:
+def _result(status: int, body: bytes, job: Job) -> AgentResult:
     def stopped(reason: StopReason, error: str) -> AgentResult:
-        return AgentResult(None, reason, error, files={"reply.txt": body.decode(errors="replace")}, readings=readings)
+        return AgentResult(None, reason, error, files={"reply.txt": body.decode(errors="replace")})
 
     if status >= 300:
         answered = f"the service answered HTTP {status}"
@@ -88,10 +94,9 @@ def _result(status: int, body: bytes, readings: tuple[CallResult, ...], job: Job
             return stopped(StopReason.UNSTARTED, f"{answered}; check the configuration's `http` and `headers`")
         return stopped(StopReason.CRASH, f"{answered}: {quoted(body.decode(errors='replace'), 300)}")
     if len(body) > MAX_OUTPUT_BYTES:
-        error = f"the output is over the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
-        return AgentResult(None, StopReason.UNREADABLE, error, readings=readings)
+        return AgentResult(None, StopReason.UNREADABLE, TOO_LONG)
     try:
-        output = None if job.case.check and not body.strip() else parse_output(body.removeprefix(b"\xef\xbb\xbf"))
+        output = None if job.case.check and not body.strip() else parse_output(body)
     except ValueError as error:
         return stopped(StopReason.UNREADABLE, f"the reply is not one JSON value ({error})")
-    return AgentResult(output, readings=readings)
+    return AgentResult(output)

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -91,8 +91,7 @@ class Processes:
         self, command: Command, folder: Path, environment: Mapping[str, str], timeout_seconds: float, stdin: bytes = b""
     ) -> Finished:
         """Run a program to its end. Raises `OSError` if it cannot start. Cancelling this ends it too."""
-        stdout, stderr = Capture(), Capture()
-        try:
+        with closing(Capture()) as stdout, closing(Capture()) as stderr:
             process = await self.start(command, folder, environment, stdout, stderr)
             status = None
             try:
@@ -106,9 +105,6 @@ class Processes:
                 await self.end(process)
             await wait_for_shutdown(status)
             return Finished(status, stdout.take(), stderr.take())
-        finally:
-            stdout.close()
-            stderr.close()
 
     async def start(
         self, command: Command, folder: Path, environment: Mapping[str, str], stdout: Capture | None, stderr: Capture

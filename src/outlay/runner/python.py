@@ -12,22 +12,25 @@ import msgspec
 
 from outlay.core.process import ending
 from outlay.core.stop_reasons import StopReason
+from outlay.files.git import top_of
 from outlay.runner.agent import AgentResult
-from outlay.runner.command import parse_output, timed_out
-from outlay.runner.processes import MAX_OUTPUT_BYTES, Capture, Processes, wait_for_shutdown
+from outlay.runner.command import TOO_LONG, parse_output, timed_out
+from outlay.runner.processes import Capture, Processes, wait_for_shutdown
 
 MIN_IMPORT_SECONDS = 60
 """Imports have a limit of their own, so that starting a new worker costs the next run none of its time."""
 
 _WORKER = os.path.join(os.path.dirname(__file__), "python_worker.py")
+_PYTHON_IN_A_VENV = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+_MARKS_OF_A_TOOL = ("pipx_metadata.json", "uv-receipt.toml")
+"""pipx and uv put one of these in an environment that they made for Outlay alone."""
 
 
 class PythonWorker:
     """Takes one call at a time. It must be started again after a time-out, a death, or work left running."""
 
     def __init__(self, function: str, interpreter: str, folder: Path, processes: Processes) -> None:
-        self._command = [interpreter or sys.executable, _WORKER, function]
-        self._function, self._folder, self._processes = function, folder, processes
+        self._function, self._interpreter, self._folder, self._processes = function, interpreter, folder, processes
         self._process: asyncio.subprocess.Process | None = None
 
     @property
@@ -47,22 +50,31 @@ class PythonWorker:
         await self._end()
 
     async def start(self, environment: Mapping[str, str], timeout_seconds: float) -> AgentResult | None:
-        """Import the function. Returns why that failed, if it did."""
+        """Import the function, in the first Python that has its packages. Returns why that failed, if it did."""
+        interpreters = [self._interpreter] if self._interpreter else _interpreters(self._folder, environment)
+        errors = []
+        for interpreter in interpreters:
+            loaded = await self._load(interpreter, environment, max(timeout_seconds, MIN_IMPORT_SECONDS))
+            if not loaded.stop_reason:
+                self._interpreter = interpreter
+                self._stderr.file.write(loaded.files["stderr.txt"].encode())
+                return None
+            await self._end()
+            errors.append(f"{loaded.error} under {interpreter}" if interpreters[1:] else loaded.error)
+            if not loaded.error.startswith("ModuleNotFoundError"):
+                break
+        cause = f"cannot load {self._function}: {', and '.join(errors)}"
+        return AgentResult(None, StopReason.UNSTARTED, cause, files=loaded.files)
+
+    async def _load(self, interpreter: str, environment: Mapping[str, str], timeout_seconds: float) -> AgentResult:
+        command, environment = [interpreter, _WORKER, self._function], {"PYTHONIOENCODING": "utf-8", **environment}
         self._stderr = Capture()
         try:
-            environment = {"PYTHONIOENCODING": "utf-8", **environment}
-            self._process = await self._processes.start(self._command, self._folder, environment, None, self._stderr)
+            self._process = await self._processes.start(command, self._folder, environment, None, self._stderr)
         except BaseException:
             self._stderr.close()
             raise
-        loaded = await self._exchange(b"", max(timeout_seconds, MIN_IMPORT_SECONDS))
-        if not loaded.stop_reason:
-            self._stderr.file.write(loaded.files["stderr.txt"].encode())
-            return None
-        await self._end()
-        return AgentResult(
-            None, StopReason.UNSTARTED, f"cannot load {self._function}: {loaded.error}", files=loaded.files
-        )
+        return await self._exchange(b"", timeout_seconds)
 
     async def _exchange(self, request: bytes, timeout_seconds: float) -> AgentResult:
         process = self._process
@@ -78,8 +90,7 @@ class PythonWorker:
         except TimeoutError:
             return timed_out(timeout_seconds, {"stderr.txt": await self._end()})
         except ValueError:
-            error = f"the output is over the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
-            return AgentResult(None, StopReason.UNREADABLE, error, files={"stderr.txt": await self._end()})
+            return AgentResult(None, StopReason.UNREADABLE, TOO_LONG, files={"stderr.txt": await self._end()})
         if status is not None:
             stderr = await self._end()
             await wait_for_shutdown(status)
@@ -103,3 +114,17 @@ class PythonWorker:
             return self._stderr.take()
         finally:
             self._stderr.close()
+
+
+def _interpreters(folder: Path, environment: Mapping[str, str]) -> list[str]:
+    """The Pythons that may have the agent's packages: Outlay's own, the active environment's, and the project's.
+
+    Outlay's own comes last if it was installed as a tool, and otherwise first.
+    """
+    top = top_of(folder) or folder
+    project = [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
+    roots = [environment.get("VIRTUAL_ENV"), *(each / name for each in project for name in (".venv", "venv"))]
+    others = [os.path.join(root, _PYTHON_IN_A_VENV) for root in roots if root]
+    others = [each for each in others if os.path.isfile(each) and each != sys.executable]
+    is_tool = any(Path(sys.prefix, mark).exists() for mark in _MARKS_OF_A_TOOL)
+    return [*others, sys.executable] if is_tool else [sys.executable, *others]

@@ -1,12 +1,11 @@
 """`outlay rescore`: a round's stored outputs, scored again under corrected goal states."""
 
 import asyncio
-import os
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -19,22 +18,8 @@ from outlay.core.words import some
 from outlay.files.text import StrPath
 from outlay.graders.grader import LIMITS, TOOLS
 from outlay.graders.tools import score_tools
-from outlay.journal.index import Index
-from outlay.journal.outputs import OutputLimit, OutputOnDisk
-from outlay.journal.read import TERMS, cases_of, digest_of_rules, folder_of, read_plan, replay, round_of, suite_of
-from outlay.journal.records import (
-    JOURNAL,
-    TRACE,
-    Billed,
-    Called,
-    Closed,
-    Ended,
-    Event,
-    FrozenPlan,
-    Opened,
-    Started,
-    Tunnelled,
-)
+from outlay.journal.read import TERMS, folder_of, read_events, read_plan, read_state, suite_of
+from outlay.journal.records import JOURNAL, TRACE, Billed, Called, Closed, Ended, FrozenPlan, Opened, Started, Tunnelled
 from outlay.journal.state import RoundState
 from outlay.journal.write import Journal, check_vacant
 from outlay.rounds.gate import judge_round
@@ -42,11 +27,11 @@ from outlay.rounds.report import GateReport
 from outlay.runner.active_round import ActiveRound
 from outlay.runner.agent import AgentResult
 from outlay.runner.attempt import grade
-from outlay.runner.env_files import EnvFiles
-from outlay.runner.executors.local import open_machine
+from outlay.runner.executors.local import Machine
 from outlay.runner.fingerprint import prepare_round
 from outlay.runner.grader_services import GraderPool
-from outlay.runner.schedule import run_on_own_thread, supervise
+from outlay.runner.run import Options, record_round
+from outlay.runner.schedule import supervise
 from outlay.runner.selection import narrow
 from outlay.runner.suite import load_suite
 
@@ -72,17 +57,17 @@ def rescore(
     kept = {term: getattr(parent, term) for term in (*TERMS, "configurations", "files", "compared", "shard")}
     fingerprint = f"rescore-{new.plan.fingerprint}"
     plan = structs.replace(new.plan, kind="rescore", parent=parent.id, fingerprint=fingerprint, **kept)
-    events: list[Event] = []
-    replay(folder, state := RoundState(parent), OutputLimit(folder / JOURNAL), events)
+    score_again = partial(_score_again, folder, parent, _last_call(folder, parent))
+    new.suite.index.create()
+    return judge_round(record_round(new._replace(plan=plan), Options(), score_again))
+
+
+def _last_call(folder: Path, parent: FrozenPlan) -> int:
+    """The number of the round's last model call. A damaged round is refused."""
+    state = read_state(folder, parent)
     if state.damaged_lines:
         raise OutlayError("the journal is damaged", "run a new round", folder / JOURNAL, state.damaged_lines[0])
-    Index(new.suite.folder).create()
-    journal = Journal(new.folder, plan, new.redactor)
-    active = ActiveRound(new.suite, journal)
-    run_on_own_thread(_score_again(active, events, new.env_files, folder, parent), active.interrupted)
-    if active.error:
-        raise active.error
-    return judge_round(round_of([journal.state], cases_of(plan), str(new.folder)))
+    return state.last_call
 
 
 def _check_same_tasks(parent: FrozenPlan, now: FrozenPlan, folder: Path) -> None:
@@ -96,7 +81,7 @@ def _check_same_tasks(parent: FrozenPlan, now: FrozenPlan, folder: Path) -> None
 
 
 async def _score_again(
-    active: ActiveRound, events: list[Event], env_files: EnvFiles, folder: Path, parent: FrozenPlan
+    folder: Path, parent: FrozenPlan, last_call: int, active: ActiveRound, _: Machine, graders: GraderPool
 ) -> None:
     suite, journal = active.suite, active.journal
     cases = {case.id: case for case in suite.plan.cases}
@@ -111,25 +96,21 @@ async def _score_again(
                 active.end(started, StopReason.NO_VERDICT, ended.error, None, violations, ended.seconds)
                 continue
             checked = next((score for score in ended.scores if score.mode == "check"), None)
-            result = AgentResult(_with_output(ended).output, checked=checked)
+            result = AgentResult(ended.output, checked=checked)
             if checked and checked.passed is None:
                 result = replace(result, stop_reason=StopReason.GRADER_ERROR, error=ended.error)
             stop, scores = await grade(active, graders, started, case, result, ended.seconds, conduct)
             active.end(started, *stop, result.output, scores, ended.seconds)
             await asyncio.sleep(0)  # pure scoring never waits, and Ctrl-C must get its turn
 
-    async with open_machine(suite.folder, dict(os.environ)) as machine:
-        graders = GraderPool(suite, machine, env_files)
-        await graders.check()
-        with journal, active.indexed():
-            journal.append(Opened(time.time(), rules=digest_of_rules(journal.state.plan)))
-            with suppress(FileNotFoundError):
-                shutil.copyfile(folder / TRACE, journal.folder / TRACE)
-            outputs = iter(_copy_spend(journal, events))
-            await supervise(active, [serve(outputs) for _ in range(suite.concurrency)])
-            journal.state.cut_off()
-            journal.append(Closed(time.time(), active.why_stopped))
-        await graders.close()
+    with suppress(FileNotFoundError):
+        shutil.copyfile(folder / TRACE, journal.folder / TRACE)
+    journal.state.last_call = last_call  # the new judge's calls are numbered after all those that are copied
+    outputs = _copy_spend(folder, journal)
+    await supervise(active, [serve(outputs) for _ in range(suite.concurrency)])
+    for _output in outputs:  # after Ctrl-C, the rest of the spend is still copied
+        pass
+    journal.state.cut_off()
 
 
 def _was_stopped(ended: Ended) -> bool:
@@ -151,33 +132,33 @@ def _conduct(state: RoundState, ended: Ended, case: Case, *, is_same: bool) -> l
     return scores
 
 
-def _copy_spend(journal: Journal, events: list[Event]) -> list[tuple[Started, Ended]]:
-    """Copy what the agent did, and return the attempts that have an output. The old judge's calls stay behind."""
-    started: dict[int, Started] = {}
-    ended: dict[int, Ended] = {}
-    judges_calls = {event.call for event in events if isinstance(event, Called) and event.judge}
-    for event in events:
-        if isinstance(event, Ended):
-            ended[event.attempt] = event
-        elif not (
-            isinstance(event, Opened | Closed)
-            or (isinstance(event, Called | Billed) and event.call in judges_calls)
-            or (isinstance(event, Tunnelled) and event.judge)
-        ):
-            journal.append(event)
-            if isinstance(event, Started):
-                started[event.attempt] = event
-    outputs = []
-    for number, each in ended.items():
-        if each.outcome is not Outcome.UNJUDGED or each.stop_reason in (
-            StopReason.GRADER_ERROR,
-            StopReason.CALLS_UNSEEN,
-        ):
-            outputs.append((started[number], each))
+def _copy_spend(folder: Path, journal: Journal) -> Iterator[tuple[Started, Ended]]:
+    """Copy what the agent did, and yield each attempt that has an output to grade."""
+    for ended in _copy_all_but_verdicts(folder, journal):
+        was_graded = ended.stop_reason in (StopReason.GRADER_ERROR, StopReason.CALLS_UNSEEN)
+        if was_graded or ended.outcome is not Outcome.UNJUDGED:
+            yield journal.state.open[ended.attempt].started, ended
         else:
-            journal.append(_with_output(each))
-    return outputs
+            journal.append(ended)
 
 
-def _with_output(ended: Ended) -> Ended:
-    return structs.replace(ended, output=ended.output.read()) if isinstance(ended.output, OutputOnDisk) else ended
+def _copy_all_but_verdicts(folder: Path, journal: Journal) -> Iterator[Ended]:
+    """Yields each attempt's last verdict. The old judge's calls stay behind."""
+    provisional: dict[int, Ended] = {}
+    judges_calls = set()
+    for event in read_events(folder):
+        match event:
+            case Ended(provisional=True):
+                provisional[event.attempt] = event
+            case Ended():
+                provisional.pop(event.attempt, None)
+                yield event
+            case Called(judge=True):
+                judges_calls.add(event.call)
+            case Billed() if event.call in judges_calls:
+                pass
+            case Opened() | Closed() | Tunnelled(judge=True):
+                pass
+            case _:
+                journal.append(event)
+    yield from provisional.values()

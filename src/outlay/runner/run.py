@@ -3,9 +3,8 @@
 import asyncio
 import dataclasses
 import os
-import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from decimal import Decimal
 from functools import partial
@@ -16,16 +15,16 @@ from msgspec.structs import replace
 
 from outlay.core.errors import OutlayError
 from outlay.core.money import plain
-from outlay.core.round import NO_SPEND, Round
+from outlay.core.policy import allowance
+from outlay.core.round import Outcome, Round
 from outlay.core.stop_reasons import can_be_resumed
 from outlay.core.words import count, some
 from outlay.files.node import Node
 from outlay.files.text import StrPath
-from outlay.journal.failures import failures_of_version, recent_failure
+from outlay.journal.failures import failures_of_version, over_policy, recent_failure, went_wrong
 from outlay.journal.index import Index
-from outlay.journal.read import cases_of, digest_of_rules, folder_of, read_plan, round_of, suite_of
-from outlay.journal.records import FILES, JOURNAL, PLAN, TRACE, Closed, Opened, PastFailure
-from outlay.journal.shard_misses import shard_misses
+from outlay.journal.read import cases_of, folder_of, read_plan, round_of, suite_of
+from outlay.journal.records import PLAN
 from outlay.journal.write import Journal, check_vacant
 from outlay.rounds.gate import judge_round
 from outlay.rounds.report import GateReport
@@ -33,9 +32,9 @@ from outlay.runner.active_round import ActiveRound
 from outlay.runner.agent_files import AgentFiles
 from outlay.runner.env_files import follow_env_files
 from outlay.runner.executors.local import Executor, LocalExecutor, Machine, open_machine
-from outlay.runner.fingerprint import PreparedRound, check_resumable, migrate_failures, prepare_round
+from outlay.runner.fingerprint import PreparedRound, check_resumable, prepare_round
 from outlay.runner.grader_services import GraderPool
-from outlay.runner.history import History, recall
+from outlay.runner.history import History, migrate_failures, recall
 from outlay.runner.progress import Opening, Watch, show_untouched
 from outlay.runner.schedule import (
     PendingRun,
@@ -45,9 +44,11 @@ from outlay.runner.schedule import (
     supervise,
     work_left,
 )
+from outlay.runner.selection import Selection, narrow, select
 from outlay.runner.suite import Suite, load_suite
 
 ExecutorMaker = Callable[[Machine], Executor]
+MakeAttempts = Callable[[ActiveRound, Machine, GraderPool], Awaitable[None]]
 
 
 class Options(NamedTuple):
@@ -96,17 +97,15 @@ def run(
     if resume is not None and out is not None and Path(out).resolve() != Path(resume).resolve():
         raise OutlayError("a round is resumed in its own folder", "leave out --out")
     explanation = (explain or "").strip().encode(errors="replace").decode()
-    options = Options(parse_cap(max_cost), fail_fast, explanation, ray, watch)
-    cases, tags, configurations = ([each] if isinstance(each, str) else each for each in (cases, tags, configurations))
-    is_part = bool(cases or tags or configurations or failed) or repeats is not None
-    if resume is not None and is_part:
+    cap = None if max_cost is None else Node(str(max_cost)).dollars("--max-cost")
+    options = Options(cap, fail_fast, explanation, ray, watch)
+    selection = Selection(cases, tags, configurations, repeats, failed)
+    if resume is not None and selection.is_part:
         raise OutlayError("a resumed round keeps its own cases and repeats", "leave out the flags that choose them")
     if resume is None:
         new = prepare_round(load_suite(suite or "suite.yaml"), out)
-        if is_part:
-            from outlay.runner.selection import Selection, select
-
-            new = select(new, Selection(cases, tags, configurations, repeats, failed))
+        if selection.is_part:
+            new = select(new, selection)
         check_vacant(new.folder)
         plan = replace(new.plan, shard=shard, explanation=new.redactor.text(explanation))
     else:
@@ -114,8 +113,6 @@ def run(
         plan = read_plan(folder)
         new = prepare_round(load_suite(suite or suite_of(folder, plan)), folder)
         if plan.part is not None and plan.fingerprint == new.plan.fingerprint:
-            from outlay.runner.selection import narrow
-
             new = narrow(new, {case["id"] for case in plan.cases}, plan.configurations, plan.repeats)
         check_resumable(plan, new.plan, new.folder)
         if shard and shard != plan.shard:
@@ -123,44 +120,69 @@ def run(
     return judge_round(run_round(new._replace(plan=plan), options))
 
 
-def parse_cap(amount: Decimal | int | str | None) -> Decimal | None:
-    if amount is None:
-        return None
-    return Node(str(amount)).dollars("--max-cost")
-
-
 def run_round(new: PreparedRound, options: Options) -> Round:
     """Run what is left of a round."""
-    new = new._replace(suite=with_upstream_settings(new))
-    suite, plan = new.suite, new.plan
-    fresh = not (new.folder / PLAN).exists()
-    Index(suite.folder).create()
+    suite, plan = _with_upstream_settings(new), new.plan
+    suite.index.create()
     if new.files.repository:
         with suppress(OutlayError):  # it lists the reports that are written elsewhere in the repository
             Index(new.files.repository).create()
     migrate_failures(suite, plan)
-    if fresh:
-        recent = recent_failure(Index(suite.folder), plan, suite.path.name)
-        plan = replace(plan, earlier=(*failures_of_version(Index(suite.folder), plan), *([recent] if recent else ())))
+    if not (new.folder / PLAN).exists():
+        recent = recent_failure(suite.index, plan, suite.path.name)
+        plan = replace(plan, earlier=(*failures_of_version(suite.index, plan), *([recent] if recent else ())))
+    new = new._replace(suite=suite, plan=plan)
     with _executor(new, options.ray) as make_executor:
-        journal = Journal(new.folder, plan, new.redactor)
-        try:
-            with journal:
-                active = ActiveRound(suite, journal, options.max_cost)
-                with active.indexed():
-                    active.index.add_names("sources", new.files.digests.keys() - new.files.tracked)
-                    active.index.add_names("reports", new.files.redirections())
-                    run_on_own_thread(_run_until_stopped(new, active, make_executor, options), active.interrupted)
-                if active.error:
-                    raise active.error
-        except OutlayError:
-            if fresh and journal.state.openings:
-                discard_if_idle(journal)
-            raise
-    return round_of([journal.state], cases_of(plan, suite.plan.cases), str(new.folder))
+        return record_round(new, options, partial(_run_agents, new, options, make_executor))
 
 
-def with_upstream_settings(new: PreparedRound) -> Suite:
+def record_round(new: PreparedRound, options: Options, make_attempts: MakeAttempts) -> Round:
+    """Open a round's journal and its graders, await `make_attempts`, and close them. `rescore` does this too."""
+
+    async def main(active: ActiveRound) -> None:
+        active.record_opening(options.explanation)
+        async with open_machine(new.suite.folder, _environment(new.files)) as machine:
+            graders = GraderPool(new.suite, machine, new.env_files, new.files.digests)
+            await graders.check()
+            await make_attempts(active, machine, graders)
+            await graders.close()
+        if new.plan.kind != "rescore":
+            active.note_changed_files(new.files.changed())
+        active.record_closing()
+
+    journal, is_new = Journal(new.folder, new.plan, new.redactor), not (new.folder / PLAN).exists()
+    try:
+        with journal:
+            active = ActiveRound(new.suite, journal, options.max_cost)
+            with active.indexed():
+                active.index.add_names("sources", new.files.digests.keys() - new.files.tracked)
+                active.index.add_names("reports", new.files.redirections())
+                run_on_own_thread(main(active), active.interrupted)
+            if active.error:
+                raise active.error
+    except OutlayError:
+        if is_new and journal.state.openings:
+            journal.discard_if_idle()
+        raise
+    return round_of([journal.state], cases_of(new.plan, new.suite.plan.cases), str(new.folder))
+
+
+def shard_is_clean(round: Round) -> bool:
+    """Whether `round` is one shard of several that did all its runs, and that nothing of its own holds back."""
+    if round.journalled:  # it is whole
+        return False
+    plan, shard = round.plan, read_plan(Path(round.source)).shard
+    if not shard or shard[1] == 1 or work_left(plan, shard, round.attempts):
+        return False
+    allowed = allowance(plan.policy, plan.cases, plan.repeats)
+    gated = [each for each in round.attempts if each.case in allowed.by_case and not can_be_resumed(each.stop_reason)]
+    misses = [each for each in gated if each.outcome is not Outcome.PASSED]
+    passed = all(map(went_wrong, misses)) and not over_policy(allowed, misses)
+    only_the_missing_shards = len(round.holds) == 1
+    return only_the_missing_shards and (passed or plan.max_attempts is not None)
+
+
+def _with_upstream_settings(new: PreparedRound) -> Suite:
     """The suite, with where each agent's `.env` would send its calls."""
     suite, configurations = new.suite, dict(new.suite.configurations)
     for name, each in configurations.items():
@@ -169,28 +191,13 @@ def with_upstream_settings(new: PreparedRound) -> Suite:
     return dataclasses.replace(suite, configurations=configurations)
 
 
-def discard_if_idle(journal: Journal) -> None:
-    """Remove a new round that bad input stopped before it spent or judged anything, so that its name is free."""
-    if all(can_be_resumed(a.stop_reason) and a.spend == NO_SPEND == a.judge_spend for a in journal.state.attempts):
-        shutil.rmtree(journal.folder / FILES, ignore_errors=True)
-        for name in (PLAN, JOURNAL, TRACE):
-            (journal.folder / name).unlink(missing_ok=True)
-        if not any(journal.folder.iterdir()) and journal.folder.name and not journal.folder.is_symlink():
-            journal.folder.rmdir()
-
-
-def _check_programs(suite: Suite) -> None:
-    """A coding agent's attempt is dear, so a program that is missing must show before the others begin theirs."""
-    for each in suite.configurations.values():
-        if each.coding:
+def _executor(new: PreparedRound, ray: str | None) -> AbstractContextManager[ExecutorMaker]:
+    for each in new.suite.configurations.values():
+        # A coding agent's attempt is dear, so a program that is missing must show before the others begin theirs.
+        if each.coding and ray in (None, "local"):
             from outlay.runner.coding.agent import check_can_start
 
-            check_can_start(each, {**os.environ, **each.env}, suite.folder)
-
-
-def _executor(new: PreparedRound, ray: str | None) -> AbstractContextManager[ExecutorMaker]:
-    if ray in (None, "local"):
-        _check_programs(new.suite)
+            check_can_start(each, {**os.environ, **each.env}, new.suite.folder)
     if ray is None:
         return nullcontext(lambda machine: LocalExecutor(machine, new.suite.configurations))
     from outlay.runner.executors.ray import connect
@@ -198,52 +205,34 @@ def _executor(new: PreparedRound, ray: str | None) -> AbstractContextManager[Exe
     return connect(ray, new)
 
 
-async def _run_until_stopped(
-    new: PreparedRound, active: ActiveRound, make_executor: ExecutorMaker, options: Options
+async def _run_agents(
+    new: PreparedRound,
+    options: Options,
+    make_executor: ExecutorMaker,
+    active: ActiveRound,
+    machine: Machine,
+    graders: GraderPool,
 ) -> None:
-    suite, journal, cap = new.suite, active.journal, active.cost_cap
-    state = journal.state
-    since = _new_failures(active)
-    # A start that the journal shows and the index lacks may have had failures that only the damaged lines held.
-    index_is_whole = len(active.earlier_entries) >= max(1, len(state.openings))
-    checked = len(state.damaged_lines) if index_is_whole else 0
-    cap_usd = cap.cap_usd if cap else None
-    journal.append(Opened(time.time(), since, options.explanation, cap_usd, checked, digest_of_rules(state.plan)))
-    if cap:
+    suite = new.suite
+    if cap := active.cost_cap:
         # A coding agent's model may be an alias, so it is checked when its first call names the real one.
         for each in suite.configurations.values():
             cap.check_priced("" if each.coding else each.model, each.provider)
         if suite.judge:
             cap.check_priced(suite.judge.model, suite.judge.provider)
     work = _plan_work(new, active, options)
+    executors = [make_executor(machine) for _ in range(min(suite.concurrency, len(work)))]
     watcher = asyncio.create_task(_watch_files(new.files, active))
     try:
-        async with open_machine(suite.folder, _environment(new.files)) as machine:
-            graders = GraderPool(suite, machine, new.env_files)
-            await graders.check()
-            executors = [make_executor(machine) for _ in range(min(suite.concurrency, len(work)))]
-            if any(each.coding for each in suite.configurations.values()):
-                from outlay.runner.coding.untouched import check_untouched_copies
+        if any(each.coding for each in suite.configurations.values()):
+            from outlay.runner.coding.untouched import check_untouched_copies
 
-                tasks = [(each.configuration, each.case) for each in work]
-                show = partial(show_untouched, options.watch)
-                await supervise(active, [check_untouched_copies(suite, tasks, executors, journal.redactor, show)])
-            await Scheduler(active, graders, work, options.fail_fast).run(executors, options.watch)
-            await graders.close()
+            tasks = [(each.configuration, each.case) for each in work]
+            show = partial(show_untouched, options.watch)
+            await supervise(active, [check_untouched_copies(suite, tasks, executors, new.redactor, show)])
+        await Scheduler(active, graders, work, options.fail_fast).run(executors, options.watch)
     finally:
         watcher.cancel()
-    active.note_changed_files(new.files.changed())
-    why_stopped = journal.redactor.text(active.why_stopped)
-    meanwhile, shards = _new_failures(active, own=False), shard_misses(active.index, state.plan)
-    journal.append(Closed(time.time(), why_stopped, active.changed_files, meanwhile, shards))
-
-
-def _new_failures(active: ActiveRound, own: bool = True) -> tuple[PastFailure, ...]:
-    """The failures of this version that the index has and the round has not yet recorded."""
-    state = active.journal.state
-    known = {*state.plan.earlier, *(each for opened in state.openings for each in opened.earlier)}
-    found = failures_of_version(active.index, state.plan)
-    return tuple(each for each in found if each not in known and (own or each.round != state.plan.id))
 
 
 async def _watch_files(files: AgentFiles, active: ActiveRound) -> None:
@@ -281,10 +270,8 @@ def _warnings(active: ActiveRound, work: Sequence[PendingRun]) -> Iterator[str]:
         again = [f"{each.case.id} #{each.repeat}" for each in in_order if each.made]
         new = [f"{each.case.id} #{each.repeat}" for each in in_order if not each.made]
         yield from (f"{what}: {some(runs, 20)}." for what, runs in (("Cut off", again), ("Never started", new)) if runs)
-    known = (*state.plan.earlier, *(each for opened in state.openings for each in opened.earlier))
-    earlier = {each.round for each in known if not each.changed} - {state.plan.id}
-    explained = any(opened.explanation for opened in state.openings)
-    if earlier and not explained and not state.plan.max_attempts and not state.plan.part and state.plan.kind == "round":
+    earlier = {each.round for each in state.past_failures if not each.changed} - {state.plan.id}
+    if earlier and state.kind == "round" and not (state.explanations or state.plan.max_attempts or state.plan.part):
         yield (
             f"This same version went wrong in {count(len(earlier), 'earlier round')}, so a clean result will not"
             " release it. Fix the agent, or give the cause with --explain TEXT."

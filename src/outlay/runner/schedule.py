@@ -16,6 +16,7 @@ from outlay.core.money import Cost
 from outlay.core.plan import Case, Plan
 from outlay.core.round import Attempt, Outcome, Round
 from outlay.core.stop_reasons import can_be_resumed
+from outlay.journal.failures import over_policy
 from outlay.journal.records import Slot
 from outlay.runner.active_round import ActiveRound
 from outlay.runner.agent import Job
@@ -47,7 +48,7 @@ class PendingRun(NamedTuple):
 
 def work_left(plan: Plan, shard: tuple[int, int] | None, attempts: Iterable[Attempt]) -> list[PendingRun]:
     """In a random order, so that no case or configuration always meets the same cache or hour."""
-    earlier: dict[tuple[str, str, int], list[Attempt]] = defaultdict(list)
+    earlier: dict[Slot, list[Attempt]] = defaultdict(list)
     for attempt in attempts:
         earlier[attempt.configuration, attempt.case, attempt.repeat].append(attempt)
     # Sorted, because shards must agree on the split, and the order of the cases is no part of the fingerprint.
@@ -70,9 +71,7 @@ def work_left(plan: Plan, shard: tuple[int, int] | None, attempts: Iterable[Atte
 def likeliest_failures_first(work: list[PendingRun], history: Sequence[Round]) -> list[PendingRun]:
     """By the chance of failing (with a Jeffreys prior) over the mean cost. Each repeat assumes the last one passed."""
     runs, failures, costs = Counter[tuple[str, str]](), Counter[tuple[str, str]](), defaultdict(list)
-    for attempt in (
-        attempt for round in history for attempt in round.attempts if not can_be_resumed(attempt.stop_reason)
-    ):
+    for attempt in (each for round in history for each in round.attempts if not can_be_resumed(each.stop_reason)):
         key = attempt.configuration, attempt.case
         runs[key] += 1
         failures[key] += attempt.outcome is Outcome.FAILED
@@ -96,17 +95,14 @@ class Scheduler:
         self._done, self._attempts_reported = 0, len(active.journal.state.attempts)
         self._failed = [each for each in active.journal.state.attempts if each.outcome is Outcome.FAILED]
         self._began = time.monotonic()
-        self._without_goal_state = {
-            case.id: replace(case, goal_state=(), tools=None) for case in active.suite.plan.cases
-        }
+        self._for_agents = {case.id: replace(case, goal_state=(), tools=None) for case in active.suite.plan.cases}
 
     async def run(self, executors: Sequence[Executor], watch: Watch | None) -> None:
         def tick() -> bool:
             if watch:
                 watch(self._progress(last=False))
-            return bool(
-                self._running or (self._queue and not self._active.why_stopped)
-            )  # or only idle executors are left
+            # Otherwise only idle executors are left.
+            return bool(self._running or (self._queue and not self._active.why_stopped))
 
         try:
             await supervise(self._active, [self._serve(executor) for executor in executors], tick)
@@ -137,7 +133,7 @@ class Scheduler:
 
     async def _try(self, executor: Executor, work: PendingRun) -> PendingRun | None:
         """Make one attempt. Returns the work that is left of its slot, if any is."""
-        active, case, timeout = self._active, self._without_goal_state[work.case.id], self._active.suite.timeout_seconds
+        active, case, timeout = self._active, self._for_agents[work.case.id], self._active.suite.timeout_seconds
         limit = min(timeout, (case.limits and case.limits.seconds) or timeout)
         job = Job(work.configuration, case, work.repeat, work.made + 1, limit, timeout)
         ended, trouble = await make_attempt(active, executor, self._graders, job, work.case)
@@ -148,7 +144,7 @@ class Scheduler:
             return work._replace(tries_left=work.tries_left - 1)
         if self._fail_fast and ended.outcome is Outcome.FAILED and self._queue:
             self._failed.append(active.journal.state.attempts[-1])
-            if not active.is_within_policy(self._failed):
+            if over_policy(active.allowance, self._failed):
                 active.stop_scheduling("--fail-fast met a failure")
         return None
 
@@ -174,15 +170,12 @@ class Scheduler:
         state = self._active.journal.state
         ended, self._attempts_reported = state.attempts[self._attempts_reported :], len(state.attempts)
         left = (time.monotonic() - self._began) / self._done * (self._total - self._done) if self._done else None
-        return Progress(
-            self._done, tuple(self._running), ended, Cost(state.known_usd, state.unknown.total()), left, last
-        )
+        cost = Cost(state.known_usd, state.unknown.total())
+        return Progress(self._done, tuple(self._running), ended, cost, left, last)
 
 
 async def supervise(
-    active: ActiveRound,
-    jobs: Sequence[Coroutine[Any, Any, None]],
-    tick: Callable[[], bool] = lambda: True,
+    active: ActiveRound, jobs: Sequence[Coroutine[Any, Any, None]], tick: Callable[[], bool] = lambda: True
 ) -> None:
     """Run `jobs` until they end, one of them raises, the user interrupts, or `tick` returns False."""
     tasks, synced = [asyncio.create_task(job) for job in jobs], time.monotonic()

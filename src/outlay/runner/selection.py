@@ -8,23 +8,24 @@ from typing import NamedTuple
 from msgspec import structs
 
 from outlay.core.errors import OutlayError, quoted
-from outlay.core.round import Outcome
-from outlay.core.stop_reasons import can_be_resumed
 from outlay.core.words import choose_from, count
-from outlay.journal.index import Index, IndexEntry
-from outlay.journal.read import read_plan, read_round
 from outlay.runner.fingerprint import PreparedRound
-from outlay.runner.suite import Suite
+from outlay.runner.history import failed_last_time
 
 
 class Selection(NamedTuple):
     """A case is chosen if it matches any of `cases`, has any of `tags`, and failed. What is empty rules nothing out."""
 
-    cases: Sequence[str] = ()
-    tags: Sequence[str] = ()
-    configurations: Sequence[str] = ()
-    repeats: int | None = None
-    failed: bool = False
+    cases: str | Sequence[str]
+    tags: str | Sequence[str]
+    configurations: str | Sequence[str]
+    repeats: int | None
+    failed: bool
+
+    @property
+    def is_part(self) -> bool:
+        has_names = any(isinstance(each, str) or each for each in (self.cases, self.tags, self.configurations))
+        return has_names or self.failed or self.repeats is not None
 
 
 def select(new: PreparedRound, selection: Selection) -> PreparedRound:
@@ -38,7 +39,7 @@ def select(new: PreparedRound, selection: Selection) -> PreparedRound:
     if not cases:
         raise OutlayError("no case matches both --case and --tag", "leave one of them out", new.suite.path)
     if selection.failed:
-        failed = _failed_last_time(new.suite, {(name, case) for name in configurations for case in cases})
+        failed = failed_last_time(new.suite, {(name, case) for name in configurations for case in cases})
         if not failed:
             raise OutlayError("none of these cases failed when it last ran", "leave out --failed", new.suite.path)
         configurations, cases = {name for name, _ in failed}, {case for _, case in failed}
@@ -75,8 +76,9 @@ def narrow(new: PreparedRound, cases: Collection[str], configurations: Collectio
     return new._replace(suite=suite, plan=frozen)
 
 
-def _matching(patterns: Sequence[str], names: Sequence[str], noun: str) -> set[str]:
+def _matching(patterns: str | Sequence[str], names: Sequence[str], noun: str) -> set[str]:
     """The names that any pattern matches, or all if there is none. A whole name stands for itself alone."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
     found = set() if patterns else set(names)
     for pattern in patterns:
         if not (matches := [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]):
@@ -84,29 +86,3 @@ def _matching(patterns: Sequence[str], names: Sequence[str], noun: str) -> set[s
             raise OutlayError(f"no {noun} matches {quoted(pattern)}", remedy)
         found.update(matches)
     return found
-
-
-def _failed_last_time(suite: Suite, pairs: set[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Those pairs of a configuration and a case that did not pass every run in the latest round that ran them."""
-    index, failed = Index(suite.folder), set()
-    for entry in reversed(index.entries()):
-        if pairs and entry.suite == suite.path.name:
-            passed = _passed_by_pair(suite, index, entry)
-            failed |= {pair for pair in pairs if passed.get(pair) is False}
-            pairs = pairs - passed.keys()
-    return failed
-
-
-def _passed_by_pair(suite: Suite, index: Index, entry: IndexEntry) -> dict[tuple[str, str], bool]:
-    folder, passed = suite.folder / entry.path, dict[tuple[str, str], bool]()
-    try:
-        attempts = read_round([folder], spend_only=True).attempts if read_plan(folder).id == entry.round else None
-    except OutlayError:
-        attempts = None
-    if attempts is None:  # the round is gone, and the index has only its failures
-        return {(each.configuration, each.case): False for each in index.failures(entry)}
-    last_tries = {(each.configuration, each.case, each.repeat): each for each in attempts}
-    for (name, case, _), attempt in last_tries.items():
-        if not can_be_resumed(attempt.stop_reason):
-            passed[name, case] = passed.get((name, case), True) and attempt.outcome is Outcome.PASSED
-    return passed

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import SplitResult, urlsplit
 
 from outlay.core.errors import OutlayError, quoted
@@ -18,6 +20,7 @@ from outlay.files.yaml import load_yaml
 from outlay.graders.cases import load_cases, parse_cases, parse_limits, parse_tags
 from outlay.graders.registry import can_be_graded
 from outlay.graders.tools import parse_tools
+from outlay.journal.index import Index
 from outlay.runner.agent import Configuration
 from outlay.vendors.registry import VENDORS, vendor_of
 
@@ -35,6 +38,9 @@ _CONFIGURATION_KEYS = (*KINDS, "env", "model", "uses_model", "interpreter", "pro
 _JUDGE_KEYS = ("model", "api", "env", "provider")
 _VARIABLE = r"\$\$(?=\{)|\$\{(\w+)(?::-([^}]*))?\}"
 _FUNCTION = r".+:[^\W\d][\w.]*"
+
+T = TypeVar("T")
+Default = TypeVar("Default")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +71,10 @@ class Suite:
     cases_path: Path | None
     borrowed: frozenset[str] = field(repr=False)
     """The `env` values that came from the caller's environment."""
-    max_cost_usd: Decimal | None = None
-    trace: str = "calls"
+    max_cost_usd: Decimal | None
+    trace: str
+    index: Index = field(repr=False, compare=False)
+    """The earlier rounds of the suites in its folder."""
     whole: Plan | None = None
     """The suite's own plan, where `plan` is a part of it."""
 
@@ -105,19 +113,18 @@ def load_suite(path: StrPath, *, cases: StrPath | None = None, repeats: int | No
         raise given["configurations"].error("there are no configurations", "name at least one agent")
     configurations = {name: reader.configuration(name, node) for name, node in entries.items()}
 
-    max_attempts = given["max_attempts"].integer("max_attempts", 1) if "max_attempts" in given else None
+    max_attempts = _read(given, "max_attempts", _count, None)
     if max_attempts and "policy" in given:
-        raise given["policy"].error(
-            "a suite with `max_attempts` has no verdict for a policy to decide", "use `repeats`"
-        )
-    own = given["repeats"].integer("repeats", 1) if "repeats" in given else 1 if max_attempts else DEFAULT_REPEATS
+        cause = "a suite with `max_attempts` has no verdict for a policy to decide"
+        raise given["policy"].error(cause, "use `repeats`")
+    own = _read(given, "repeats", _count, 1 if max_attempts else DEFAULT_REPEATS)
     plan = Plan(
         found,
         tuple(configurations),
         own if repeats is None else repeats,
         max_attempts,
-        recall_floor=given["recall_floor"].share("recall_floor") if "recall_floor" in given else None,
-        max_blocks=given["max_blocks"].integer("max_blocks") if "max_blocks" in given else None,
+        recall_floor=_read(given, "recall_floor", Node.share, None),
+        max_blocks=_read(given, "max_blocks", Node.integer, None),
         policy=_policy(given["policy"], found, own) if "policy" in given else None,
     )
     plan.check_size(str(file))
@@ -125,24 +132,29 @@ def load_suite(path: StrPath, *, cases: StrPath | None = None, repeats: int | No
         folder / file.name,
         plan,
         configurations,
-        reader.judge(given["judge"]) if "judge" in given else None,
-        given["timeout"].seconds("timeout") if "timeout" in given else DEFAULT_TIMEOUT_SECONDS,
-        _concurrency(given["concurrency"]) if "concurrency" in given else DEFAULT_CONCURRENCY,
-        given["cpus"].number("cpus") if "cpus" in given else None,
-        _paths(given["files"]) if "files" in given else None,
-        cases_path.absolute() if cases_path else None,
-        frozenset(reader.borrowed),
-        given["max_cost"].dollars("max_cost") if "max_cost" in given else None,
-        reader.trace,
+        judge=reader.judge(given["judge"]) if "judge" in given else None,
+        timeout_seconds=_read(given, "timeout", Node.seconds, DEFAULT_TIMEOUT_SECONDS),
+        concurrency=_read(given, "concurrency", _concurrency, DEFAULT_CONCURRENCY),
+        cpus=_read(given, "cpus", Node.number, None),
+        files=_read(given, "files", _paths, None),
+        cases_path=cases_path.absolute() if cases_path else None,
+        borrowed=frozenset(reader.borrowed),
+        max_cost_usd=_read(given, "max_cost", Node.dollars, None),
+        trace=reader.trace,
+        index=Index(folder),
     )
+
+
+def _read(given: Mapping[str, Node], key: str, read: Callable[[Node, str], T], default: Default) -> T | Default:
+    """The value of a key that may be left out. `read` is given the key, to name in its errors."""
+    return read(given[key], key) if key in given else default
 
 
 def check_cases(cases: tuple[Case, ...], has_judge: bool, file: Path) -> None:
     """Refuse, before anything is spent, cases that could never be judged."""
     if ungraded := [case.id for case in cases if not can_be_graded(case)]:
-        raise OutlayError(
-            f"nothing grades {some(ungraded)}", "give each case a `goal_state`, a `check` or `tools`", file
-        )
+        remedy = "give each case a `goal_state`, a `check` or `tools`"
+        raise OutlayError(f"nothing grades {some(ungraded)}", remedy, file)
     for case in cases:
         if "\0" in case.id:
             raise OutlayError(f"the id {quoted(case.id)} holds a null character", "remove it", file)
@@ -159,7 +171,8 @@ class _Reader:
     def __init__(self, folder: Path, suite: dict[str, Node], cases: tuple[Case, ...], cases_path: Path | None) -> None:
         self.folder, self.suite, self.cases, self.cases_path = folder, suite, cases, cases_path
         self.borrowed: set[str] = set()
-        self.trace = _trace(suite["trace"]) if "trace" in suite else "calls"
+        self.model_hosts = tuple(map(_host, suite["model_hosts"].one_or_more())) if "model_hosts" in suite else ()
+        self.trace = _read(suite, "trace", partial(_choice, TRACES), "calls")
 
     def configuration(self, name: str, node: Node) -> Configuration:
         what = f"the configuration {quoted(name)}"
@@ -167,12 +180,8 @@ class _Reader:
             raise node.error(f"the name of {what} holds a null character", "remove it")
         given = node.given(what, None if "agent" in node.mapping(what) else _CONFIGURATION_KEYS)
         if sum(kind in given for kind in KINDS) != 1:
-            raise node.error(
-                f"{what} must have one of `command`, `python`, `agent` and `http`", "say how to run the agent"
-            )
-        python = given["python"].string("python") if "python" in given else ""
-        if "python" in given and not re.fullmatch(_FUNCTION, python):
-            raise given["python"].error(f"python is {quoted(python)}", "write module:function, such as agent:answer")
+            cause = f"{what} must have one of `command`, `python`, `agent` and `http`"
+            raise node.error(cause, "say how to run the agent")
         if "headers" in given and "http" not in given:
             raise given["headers"].error(f"{what} has `headers` and no `http`", "remove them, or set them in `env`")
         coding = None
@@ -181,23 +190,20 @@ class _Reader:
 
             own = replace(node, value={key: part for key, part in node.mapping(what).items() if key != "provider"})
             coding = read_settings(own, self.suite.get("workspace"), self.folder, self.cases, self.cases_path)
-        uses_model = given.get("uses_model") or self.suite.get("uses_model")
         return Configuration(
             name,
-            _command(given["command"]) if "command" in given else None,
-            python,
-            coding,
-            given["interpreter"].string("interpreter") if "interpreter" in given else "",
-            self._expand(given["model"], "model") if "model" in given else "",
-            self._env(given),
-            uses_model.boolean("uses_model") if uses_model else True,
-            http=self._url(given["http"]) if "http" in given else "",
-            headers=self._headers(given["headers"]) if "headers" in given else {},
+            command=_read(given, "command", _command, None),
+            python=_read(given, "python", _function, ""),
+            coding=coding,
+            interpreter=_read(given, "interpreter", Node.string, ""),
+            model=_read(given, "model", self._expand, ""),
+            env=self._env(given),
+            uses_model=_read(self.suite | given, "uses_model", Node.boolean, True),
+            http=_read(given, "http", self._url, ""),
+            headers=_read(given, "headers", self._headers, dict[str, str]()),
             provider=self._provider(given),
-            model_hosts=tuple(map(_host, self.suite["model_hosts"].one_or_more()))
-            if "model_hosts" in self.suite
-            else (),
-            proxy=self.suite["proxy"].boolean("proxy") if "proxy" in self.suite else True,
+            model_hosts=self.model_hosts,
+            proxy=_read(self.suite, "proxy", Node.boolean, True),
             keeps_text=self.trace == "full",
         )
 
@@ -206,29 +212,26 @@ class _Reader:
         if "model" not in given:
             raise node.error("the judge has no `model`", "add it")
         model = self._expand(given["model"], "model")
-        api = vendor_of(model).name
-        if "api" in given and (api := given["api"].string("api").lower()) not in VENDORS:
-            raise given["api"].error(f"api is {quoted(api)}", choose_from(api, VENDORS))
+        api = _read(given, "api", partial(_choice, VENDORS), vendor_of(model).name)
         return Judge(model, api, self._env(given), self._provider(given))
 
     def _provider(self, given: dict[str, Node]) -> str:
-        return self._expand(given["provider"], "provider").strip().lower() if "provider" in given else ""
+        return _read(given, "provider", self._expand, "").strip().lower()
 
-    def _url(self, node: Node) -> str:
-        url = self._expand(node, "http").strip()
+    def _url(self, node: Node, key: str) -> str:
+        url = self._expand(node, key).strip()
         parts = _split_url(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\0- ]", url):
-            raise node.error("http is not a URL", "write it whole, such as http://127.0.0.1:8000/answer")
+            raise node.error(f"{key} is not a URL", "write it whole, such as http://127.0.0.1:8000/answer")
         return url
 
-    def _headers(self, node: Node) -> dict[str, str]:
+    def _headers(self, node: Node, key: str) -> dict[str, str]:
         headers = {}
-        for name, part in node.mapping("headers").items():
+        for name, part in node.mapping(key).items():
             headers[name] = self._expand(part, f"the header {name}").strip()
             if not (re.fullmatch(r"[A-Za-z0-9_.-]+", name) and re.fullmatch(r"[ -~]*", headers[name])):
-                raise part.error(
-                    f"{quoted(name)} cannot be sent as a header", "write Name: value, in ASCII on one line"
-                )
+                remedy = "write Name: value, in ASCII on one line"
+                raise part.error(f"{quoted(name)} cannot be sent as a header", remedy)
         return headers
 
     def _env(self, given: dict[str, Node]) -> dict[str, str]:
@@ -265,27 +268,37 @@ def _cases_path(node: Node, suite: Path) -> Path | None:
     return path
 
 
-def _command(node: Node) -> str | tuple[str, ...]:
-    command = node.strings("command") if isinstance(node.value, list) else node.string("command").strip()
+def _command(node: Node, key: str) -> str | tuple[str, ...]:
+    command = node.strings(key) if isinstance(node.value, list) else node.string(key).strip()
     if not command or "\0" in "".join(command):
         raise node.error("the command is empty or holds a null character", "write it as [program, argument]")
     return command
 
 
-def _paths(node: Node) -> tuple[str, ...]:
-    return node.strings("files") if isinstance(node.value, list) else (node.string("files"),)
+def _function(node: Node, key: str) -> str:
+    if not re.fullmatch(_FUNCTION, name := node.string(key)):
+        raise node.error(f"{key} is {quoted(name)}", "write module:function, such as agent:answer")
+    return name
 
 
-def _concurrency(node: Node) -> int:
-    if (executors := node.integer("concurrency", 1)) > MAX_CONCURRENCY:
-        raise node.error(f"concurrency is over the limit of {MAX_CONCURRENCY:,}", "lower it, or use --shard")
+def _paths(node: Node, key: str) -> tuple[str, ...]:
+    return node.strings(key) if isinstance(node.value, list) else (node.string(key),)
+
+
+def _count(node: Node, key: str) -> int:
+    return node.integer(key, 1)
+
+
+def _concurrency(node: Node, key: str) -> int:
+    if (executors := _count(node, key)) > MAX_CONCURRENCY:
+        raise node.error(f"{key} is over the limit of {MAX_CONCURRENCY:,}", "lower it, or use --shard")
     return executors
 
 
-def _trace(node: Node) -> str:
-    if (trace := node.string("trace").lower()) not in TRACES:
-        raise node.error(f"trace is {quoted(trace)}", choose_from(trace, TRACES))
-    return trace
+def _choice(choices: Collection[str], node: Node, key: str) -> str:
+    if (choice := node.string(key).lower()) not in choices:
+        raise node.error(f"{key} is {quoted(choice)}", choose_from(choice, choices))
+    return choice
 
 
 def _host(node: Node) -> str:
@@ -328,9 +341,9 @@ def _with_suite_rules(cases: tuple[Case, ...], suite: dict[str, Node]) -> tuple[
 def _policy(node: Node, cases: tuple[Case, ...], repeats: int) -> Policy:
     given = node.given("the policy", ("min_pass_rate", "min_passes", "critical"))
     policy = Policy(
-        given["min_pass_rate"].share("min_pass_rate") if "min_pass_rate" in given else None,
-        given["min_passes"].integer("min_passes", 1) if "min_passes" in given else None,
-        parse_tags(given["critical"], "critical") if "critical" in given else (),
+        _read(given, "min_pass_rate", Node.share, None),
+        _read(given, "min_passes", _count, None),
+        _read(given, "critical", parse_tags, ()),
     )
     check_policy(policy, cases, repeats, str(node.file))
     return policy

@@ -18,15 +18,10 @@ def report_usage(
     Call it after each response, so that a later crash loses nothing. The counts are disjoint:
     `input_tokens` leaves out what was read from or written to the cache.
     """
-    send(
-        {
-            "type": "usage",
-            "model": model,
-            "input_tokens": input_tokens,
-            "output_tokens": output_tokens,
-            "cache_read_tokens": cache_read_tokens,
-            "cache_write_tokens": cache_write_tokens,
-            "provider": provider,
-            "tier": tier,
-        }
-    )
+    tokens = {
+        "input_tokens": input_tokens,
+        "output_tokens": output_tokens,
+        "cache_read_tokens": cache_read_tokens,
+        "cache_write_tokens": cache_write_tokens,
+    }
+    send({"type": "usage", "model": model, **tokens, "provider": provider, "tier": tier})

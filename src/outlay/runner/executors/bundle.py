@@ -99,9 +99,8 @@ def _workspaces(suite: Suite) -> Iterator[Path]:
         hidden = {part.get("hidden") for part in (workspace, *workspace["tasks"].values())}
         for name in filter(None, (*hidden, "" if workspace["is_repository"] else workspace["source"])):
             root = suite.folder / name
-            yield from (
-                path for path in root.rglob("*") if path.is_file() and ".git" not in path.relative_to(root).parts
-            )
+            files = filter(Path.is_file, root.rglob("*"))
+            yield from (path for path in files if ".git" not in path.relative_to(root).parts)
 
 
 def _holds_keys(name: str) -> bool:

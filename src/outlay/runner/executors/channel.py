@@ -48,12 +48,9 @@ class UnjudgedMessage(_Message, frozen=True, tag="unjudged"):
     message: str = ""
 
     def __post_init__(self) -> None:
-        if (
-            can_be_resumed(self.stop_reason)
-            or is_agents_fault(self.stop_reason)
-            or self.stop_reason == StopReason.GRADER_ERROR
-        ):
-            raise ValueError(f"the stop reason {self.stop_reason} is the runner's to give")
+        reason = self.stop_reason
+        if can_be_resumed(reason) or is_agents_fault(reason) or reason == StopReason.GRADER_ERROR:
+            raise ValueError(f"the stop reason {reason} is the runner's to give")
 
 
 Message = UsageMessage | BlockMessage | UnjudgedMessage
@@ -70,7 +67,7 @@ class ChannelServer:
 
     async def __aenter__(self) -> Self:
         self._server = await asyncio.get_running_loop().create_server(self._connect, "127.0.0.1", 0, backlog=1024)
-        self._origin = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self.origin = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -80,7 +77,7 @@ class ChannelServer:
             await self._http.shutdown(1)
 
     def new_url(self) -> str:
-        return f"{self._origin}/{os.urandom(16).hex()}"
+        return f"{self.origin}/{os.urandom(16).hex()}"
 
     def _connect(self) -> asyncio.Protocol:
         from aiohttp import web
@@ -91,7 +88,7 @@ class ChannelServer:
     async def _receive(self, request: web.BaseRequest) -> web.Response:
         from aiohttp import web
 
-        hear = self.listeners.get(self._origin + request.path)
+        hear = self.listeners.get(self.origin + request.path)
         if hear is None:
             return web.Response(status=404, text="no run is under way at this address")
         try:

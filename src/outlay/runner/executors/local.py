@@ -15,6 +15,7 @@ from outlay.meter.server import Meter
 from outlay.meter.upstreams import Upstreams
 from outlay.runner.agent import AgentResult, Configuration, Job, JobContext
 from outlay.runner.command import run_check, run_command
+from outlay.runner.env_files import upstreams_of
 from outlay.runner.executors.channel import ChannelServer, Message, UsageMessage
 from outlay.runner.processes import Processes
 from outlay.runner.python import PythonWorker
@@ -64,70 +65,47 @@ async def open_machine(folder: Path, environment: Mapping[str, str]) -> AsyncIte
         yield Machine(folder, environment, meter, channel_server, processes)
 
 
-@dataclass(slots=True)
-class _AgentSetup:
-    """One configuration in one executor. A Python worker keeps its addresses, as a module's client keeps its first."""
-
-    configuration: Configuration
-    environment: dict[str, str]
-    upstreams: Upstreams
-    worker: PythonWorker | None = None
-    address: Address | None = None
-    channel: str = ""
-    overlay: Mapping[str, str] | None = None
-
-
-def _upstreams(configuration: Configuration, environment: Mapping[str, str], folder: Path) -> Upstreams:
-    return replace(
-        Upstreams.of({**environment, **configuration.upstream_settings}, configuration.model_hosts, str(folder)),
-        unset=configuration.unset_variables,
-        provider=configuration.provider,
-        keeps_text=configuration.keeps_text,
-    )
-
-
-def _wants_proxy(configuration: Configuration) -> bool:
-    """A coding agent is told where the meter is in its own settings, and the commands that it runs need no proxy."""
-    return configuration.proxy and configuration.uses_model and not (configuration.coding or configuration.http)
-
-
 class LocalExecutor:
     def __init__(self, machine: Machine, configurations: Mapping[str, Configuration]) -> None:
-        self._machine, self._setups = machine, {}
-        for name, configuration in configurations.items():
-            environment = {**machine.environment, **configuration.env}
-            if configuration.model and not configuration.coding:
-                environment["OUTLAY_MODEL"] = configuration.model
-            if name not in machine.upstreams:
-                machine.upstreams[name] = _upstreams(configuration, environment, machine.folder)
-            self._setups[name] = setup = _AgentSetup(configuration, environment, machine.upstreams[name])
-            if configuration.python:
-                setup.worker = PythonWorker(
-                    configuration.python, configuration.interpreter, machine.folder, machine.processes
-                )
+        self._agents = {name: _Agent(machine, each) for name, each in configurations.items()}
 
     async def ready(self) -> bool:
         return True
 
     async def run(self, job: Job, listener: AttemptListener) -> AgentResult:
-        machine, setup = self._machine, self._setups[job.configuration]
-        if setup.worker and setup.address and setup.address.is_outdated:
-            await setup.worker.close()
-        if not (setup.address and setup.overlay and setup.worker and setup.worker.alive):
-            if setup.address:
-                await setup.address.close()
-            setup.address, setup.channel = machine.meter.open(setup.upstreams), machine.channel_server.new_url()
-            setup.address.own_origins.append("/".join(setup.channel.split("/")[:3]))
-            if _wants_proxy(setup.configuration) and setup.upstreams.can_be_proxied:
-                try:
-                    own = {**setup.environment, **setup.configuration.upstream_settings}
-                    await machine.meter.open_proxy(setup.address, own)
-                except OSError as error:
-                    cause = f"the meter's proxy cannot be set up ({error.strerror}); mend that, or say `proxy: false`"
-                    return AgentResult(None, StopReason.UNSTARTED, cause)
-            setup.overlay = {**setup.address.environment(), VARIABLE: setup.channel}
+        try:
+            return await self._agents[job.configuration].run(job, listener)
+        except OutlayError as error:
+            return AgentResult(None, StopReason.UNSTARTED, str(error))
 
-        address = setup.address
+    async def close(self) -> None:
+        for agent in self._agents.values():
+            if agent.worker:
+                await agent.worker.close()
+
+
+class _Agent:
+    """One configuration in one executor. A Python worker keeps its addresses, as a module's client keeps its first."""
+
+    def __init__(self, machine: Machine, configuration: Configuration) -> None:
+        self._machine, self._configuration = machine, configuration
+        self._environment = {**machine.environment, **configuration.env}
+        if configuration.model and not configuration.coding:
+            self._environment["OUTLAY_MODEL"] = configuration.model
+        if configuration.name not in machine.upstreams:
+            machine.upstreams[configuration.name] = upstreams_of(configuration, self._environment, machine.folder)
+        self._upstreams = machine.upstreams[configuration.name]
+        # A coding agent is told where the meter is in its own settings, and the commands that it runs need no proxy.
+        is_elsewhere = configuration.coding or configuration.http
+        self._wants_proxy = configuration.proxy and configuration.uses_model and not is_elsewhere
+        self._address: Address | None = None
+        self.worker: PythonWorker | None = None
+        if function := configuration.python:
+            self.worker = PythonWorker(function, configuration.interpreter, machine.folder, machine.processes)
+
+    async def run(self, job: Job, listener: AttemptListener) -> AgentResult:
+        """Raises `OutlayError` if the agent cannot start."""
+        machine, address = self._machine, await self._open_address()
 
         async def hear(message: Message) -> None:
             address.agent_reports_usage |= isinstance(message, UsageMessage)
@@ -135,65 +113,72 @@ class LocalExecutor:
             await listener.hear(message)
 
         address.bind(clock := RunClock(listener), listener.note_tunnel)
-        if _wants_proxy(setup.configuration) and not setup.upstreams.can_be_proxied:
+        if self._wants_proxy and not self._upstreams.can_be_proxied:
             address.note_unread("", why="calls may have gone through a SOCKS proxy, which the meter cannot follow")
-        machine.channel_server.listeners[setup.channel] = hear
+        machine.channel_server.listeners[self._channel] = hear
         try:
             with clock:
-                result = await self._launch(job, setup, address, setup.overlay)
-            return (
-                replace(result, waited_seconds=clock.waited_seconds, refused=clock.refused)
-                if clock.waited_seconds
-                else result
-            )
+                result = await self._launch(job, address)
         except OSError as error:
             place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-            return AgentResult(None, StopReason.UNSTARTED, f"{place}{error.strerror or error}")
+            raise OutlayError(f"{place}{error.strerror or error}") from None
         except UnicodeEncodeError:
-            return AgentResult(
-                None, StopReason.UNSTARTED, "a name or a variable is not in the locale's encoding; set PYTHONUTF8=1"
-            )
-        except OutlayError as error:
-            return AgentResult(None, StopReason.UNSTARTED, str(error))
+            raise OutlayError("a name or a variable is not in the locale's encoding", "set PYTHONUTF8=1") from None
         finally:
-            del machine.channel_server.listeners[setup.channel]
+            del machine.channel_server.listeners[self._channel]
             try:
                 await address.release()
             finally:
                 await listener.learn(machine.meter.take_new_secrets())
+        if clock.waited_seconds:
+            return replace(result, waited_seconds=clock.waited_seconds, refused=clock.refused)
+        return result
 
-    async def close(self) -> None:
-        for setup in self._setups.values():
-            if setup.worker:
-                await setup.worker.close()
+    async def _open_address(self) -> Address:
+        """The meter's address, with a channel beside it. Both are new unless a worker that has the last ones lives."""
+        if self._address and self.worker and self.worker.alive:
+            if not self._address.is_outdated:
+                return self._address
+            await self.worker.close()
+        if self._address:
+            await self._address.close()
+        self._address = address = self._machine.meter.open(self._upstreams)
+        self._channel = self._machine.channel_server.new_url()
+        address.own_origins.append(self._machine.channel_server.origin)
+        if self._wants_proxy and self._upstreams.can_be_proxied:
+            settings = {**self._environment, **self._configuration.upstream_settings}
+            try:
+                await self._machine.meter.open_proxy(address, settings)
+            except OSError as error:
+                cause = f"the meter's proxy cannot be set up ({error.strerror})"
+                raise OutlayError(cause, "mend that, or say `proxy: false`") from None
+        self._overlay = {**address.environment(), VARIABLE: self._channel}
+        return address
 
-    async def _launch(self, job: Job, setup: _AgentSetup, address: Address, overlay: Mapping[str, str]) -> AgentResult:
-        machine = self._machine
+    async def _launch(self, job: Job, address: Address) -> AgentResult:
+        machine, configuration, worker = self._machine, self._configuration, self.worker
         run = {
             "OUTLAY_CONFIGURATION": job.configuration,
             "OUTLAY_CASE": job.case.id,
             "OUTLAY_RUN": str(job.repeat),
             "OUTLAY_ATTEMPT": str(job.number),
         }
-        if setup.worker and setup.worker.alive and not job.case.check:  # it has its environment already
-            return await setup.worker.call([job.case.input], run, job.timeout_seconds)
-        setting = JobContext(
-            setup.configuration, machine.folder, setup.environment, {**overlay, **run}, address, machine.processes
-        )
-        if setup.configuration.coding:
+        if worker and worker.alive and not job.case.check:  # it has its environment already
+            return await worker.call([job.case.input], run, job.timeout_seconds)
+        overlay = {**self._overlay, **run}
+        setting = JobContext(configuration, machine.folder, self._environment, overlay, address, machine.processes)
+        if configuration.coding:
             from outlay.runner.coding.agent import run as run_coding
 
             return await run_coding(job, setting)
-        if setup.configuration.http:
+        if configuration.http:
             from outlay.runner.http_agent import call_service
 
             result = await call_service(job, setting, run)
-        elif not setup.worker:
+        elif not worker:
             result = await run_command(job, setting)
-        elif not setup.worker.alive and (
-            failed := await setup.worker.start({**setup.environment, **setting.overlay}, job.timeout_seconds)
-        ):
+        elif not worker.alive and (failed := await worker.start({**self._environment, **overlay}, job.timeout_seconds)):
             return failed
         else:
-            result = await setup.worker.call([job.case.input], run, job.timeout_seconds)
+            result = await worker.call([job.case.input], run, job.timeout_seconds)
         return await run_check(job, result, setting, run) if job.case.check and not result.stop_reason else result

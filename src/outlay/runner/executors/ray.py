@@ -50,7 +50,9 @@ def connect(address: str, new: PreparedRound) -> Iterator[Callable[[Machine], Ex
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
             if address == "local":
-                _start_local(_home_for_ray().name)
+                home = _home_for_ray().name
+                with _variables({"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}):
+                    _join(address, include_dashboard=False)
             else:
                 _join(address)
         cpus = DEFAULT_CPUS if new.suite.cpus is None else new.suite.cpus
@@ -78,11 +80,6 @@ def _home_for_ray() -> "tempfile.TemporaryDirectory[str]":
     with suppress(FileNotFoundError):
         shutil.copy(Path.home() / ".ray/auth_token", Path(home.name, ".ray"))
     return home
-
-
-def _start_local(home: str) -> None:
-    with _variables({"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}):
-        _join("local", include_dashboard=False)
 
 
 def _join(address: str, **options: Any) -> None:
@@ -145,7 +142,8 @@ class RayExecutor:
                 self._kill()
                 if not tries_left:
                     remedy = "install the same Outlay and Python on every node"
-                    raise OutlayError(f"a Ray worker could not start: {_last_line(error)}", remedy) from None
+                    cause = str(error).strip().rpartition("\n")[2]
+                    raise OutlayError(f"a Ray worker could not start: {cause}", remedy) from None
         return True
 
     async def run(self, job: Job, listener: AttemptListener) -> AgentResult:
@@ -190,7 +188,3 @@ class RayExecutor:
         if self._actor is not None:
             ray.kill(self._actor)
         self._actor, self._open = None, False
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2]

@@ -40,7 +40,7 @@ class RayWorker:
         folder = unpack(bundle, Path(top))
         self._machine = machine = await self._stack.enter_async_context(open_machine(folder, environment))
         machine.meter.secrets.update(secrets_in(os.environ))
-        self._lane = LocalExecutor(machine, configurations)
+        self._executor = LocalExecutor(machine, configurations)
         self._job: asyncio.Task[None] | None = None
 
     async def start(self, job: Job, unread_hosts: Mapping[str, str]) -> Event:
@@ -58,12 +58,12 @@ class RayWorker:
             self._listener.abandon()
             self._job.cancel()
             await asyncio.wait([self._job])
-        await self._lane.close()
+        await self._executor.close()
         await self._stack.aclose()
 
     async def _run(self, job: Job) -> None:
         try:
-            result = await self._lane.run(job, self._listener)
+            result = await self._executor.run(job, self._listener)
         except Exception as error:
             result = AgentResult(None, StopReason.WORKER_LOST, f"{type(error).__name__}: {error}")
         async with self._listener.turn:
