@@ -42,11 +42,14 @@ def measure(bench: Bench) -> Iterator[Row]:
     size = f"{rows:,} attempts"
     bare = "a bare csv.reader pass", bench.command(sys.executable, "-c", BARE_PASS, attempts)
     command = bench.command(OUTLAY, "summarize", "--tasks", tasks, "--attempts", attempts)
-    yield Row("summarize", size, command, bench.call(lambda: summarize(tasks, attempts)), *bare)
+    is_large = bench.size == "large"  # there the API's time is the command's, and a second run takes a minute
+    yield Row("summarize", size, command, None if is_large else bench.call(partial(summarize, tasks, attempts)), *bare)
 
     saved, copy = bench.folder / "saved.csv", bench.folder / "copy.csv"
     with attempts.open(encoding="utf-8") as clean, saved.open("w", encoding="utf-8") as file:
         file.writelines(line.replace("true", "TRUE").replace("false", "FALSE") for line in clean)
     once, forget = replace(bench, repeats=1), partial(copy.unlink, missing_ok=True)
-    timings = once.command(OUTLAY, "tidy", saved, "-o", copy), once.call(partial(tidy, saved, copy), before=forget)
-    yield Row("tidy, a change in every row", size, *timings, *bare)
+    attempts.unlink()
+    command = once.command(OUTLAY, "tidy", saved, "-o", copy)
+    api = None if is_large else once.call(partial(tidy, saved, copy), before=forget)
+    yield Row("tidy, a change in every row", size, command, api, *bare)

@@ -147,3 +147,11 @@ def test_an_archive_is_held_to_its_stated_size_and_that_to_the_limit(write, cont
 
     with pytest.raises(OutlayError, match=message):
         gate(write("log.eval", bytes(patched)))
+
+
+@pytest.mark.parametrize("first_line", ["```json", "// from Monday"])
+def test_a_stray_line_above_a_document_is_its_one_error(write, first_line):
+    with pytest.raises(OutlayError) as refusal:
+        gate(write("a.json", f"{first_line}\n{json.dumps(ROWS, indent=2)}"))
+
+    assert [problem.line for problem in refusal.value.problems] == [1]

@@ -93,6 +93,8 @@ def _read_first_line(path: Path) -> Round | Layout | None:
         if "taskid" in names and names & {"attempt", "acceptanceid"} and "case" not in names:
             remedy = "give it to `outlay summarize --tasks CSV --attempts CSV`"
             raise OutlayError("this is a file of tasks or attempts, not a round", remedy, path)
+        if suffix == ".json" and first:
+            return None  # parsed whole, it gives one error and not one for each line
         return "lines" if suffix in (".json", *_LINES) else "table"
     if first.startswith(b"{") and first.endswith(b"}") and has_more:
         if b'"promptIdx"' in first and b'"testCase"' in first:
