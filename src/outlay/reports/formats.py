@@ -88,7 +88,7 @@ def format_report(report: object, format: str = "text") -> str:
 def json_list_in_pieces(items: Iterator[Any]) -> Iterator[str]:
     """The JSON that `format_report` gives for a list, a few items at a time, so that a long one is never held whole."""
     opening = "["
-    while batch := list(islice(items, 200)):
+    while batch := list(islice(items, 2000)):
         yield opening + _indented_json(batch)[1:-2]
         opening = ","
     yield "[]\n" if opening == "[" else "\n]\n"
