@@ -3,14 +3,14 @@
 import json
 import random
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import pairwise
 
 import outlay
-from benchmarks.harness import OUTLAY, Bench, Row
+from benchmarks.harness import OUTLAY, Bench, Row, Timing
 from benchmarks.make_logs import CLAUDE_MODELS
 from outlay.core.dates import format_instant
 from outlay.files.home import data_folder
@@ -62,32 +62,38 @@ def measure(bench: Bench) -> Iterator[Row]:
     for path in files:
         with path.open("wb") as file:
             write_rows(file, "jsonl", machine_requests(path.stem, each, rng))
-    size, once = f"{each * MACHINES:,} requests", replace(bench, repeats=1)
+    size = f"{each * MACHINES:,} requests"
+    once, is_large = replace(bench, repeats=1), bench.size == "large"
+    quick = once if is_large else bench
 
     def forget() -> None:
         shutil.rmtree(data_folder(), ignore_errors=True)
 
-    api = once.call(partial(outlay.merge, files), before=forget)
+    def slow_call(function: Callable[[], object], **options: Callable[[], object]) -> Timing | None:
+        """Left out at the large size, where it would only repeat the command's long wait."""
+        return None if is_large else once.call(function, **options)
+
+    api = slow_call(partial(outlay.merge, files), before=forget)
     yield Row(f"Merge {MACHINES} exports", size, once.command(OUTLAY, "merge", *files, before=forget), api)
     if outlay.usage().totals.requests != each * MACHINES:
         raise RuntimeError("the merge lost or added requests")
-    again = once.command(OUTLAY, "merge", files[0]), once.call(partial(outlay.merge, files[0]))
+    again = once.command(OUTLAY, "merge", files[0]), slow_call(partial(outlay.merge, files[0]))
     yield Row("Merge one of them again", size, *again)
     for by in ("day", "source", "month,project", "day,model", "session"):
-        command = bench.command(OUTLAY, "--by", by, "--json")
-        yield Row(f"Report by {by}", size, command, bench.call(partial(outlay.usage, by)))
-    page = bench.call(lambda: outlay.format_report(outlay.usage(timelines=True), "html"))
-    yield Row("Report as HTML", size, bench.command(OUTLAY, "--format", "html"), page)
+        command = quick.command(OUTLAY, "--by", by, "--json")
+        yield Row(f"Report by {by}", size, command, quick.call(partial(outlay.usage, by)))
+    page = slow_call(lambda: outlay.format_report(outlay.usage(timelines=True), "html"))
+    yield Row("Report as HTML", size, quick.command(OUTLAY, "--format", "html"), page)
     parquet = bench.folder / "team.parquet"
-    export = once.command(OUTLAY, "export", "-o", parquet), once.call(partial(outlay.export, parquet))
+    export = once.command(OUTLAY, "export", "-o", parquet), slow_call(partial(outlay.export, parquet))
     yield Row("Export as Parquet", size, *export)
     bill = bench.folder / "bill.json"
     bill.write_text(json.dumps(cost_report(rng)))
-    reconciled = bench.command(OUTLAY, "reconcile", bill), bench.call(partial(outlay.reconcile, bill))
+    reconciled = quick.command(OUTLAY, "reconcile", bill), quick.call(partial(outlay.reconcile, bill))
     yield Row(f"Reconcile {DAYS} days by model", size, *reconciled)
     removal = once.command(OUTLAY, "merge", "--remove", files[0].stem)
-    yield Row("Remove one source", size, removal, once.call(partial(outlay.merge, remove=files[1].stem)))
+    yield Row("Remove one source", size, removal, slow_call(partial(outlay.merge, remove=files[1].stem)))
     events = bench.folder / "usage-events.csv"
     events.write_text("".join(cursor_lines(each * 2, rng)))
-    api = once.call(partial(outlay.merge, events), before=forget)
+    api = slow_call(partial(outlay.merge, events), before=forget)
     yield Row("Merge Cursor's CSV", f"{each * 2:,} rows", once.command(OUTLAY, "merge", events, before=forget), api)

@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
@@ -75,11 +76,13 @@ def measure(bench: Bench) -> Iterator[Row]:
     sessions, page = bench.scaled(5_000), bench.folder / "usage.html"
     write_sessions(bench.folder, sessions, bench.seed)
     outlay.sync()
-    command = bench.command(OUTLAY, "-o", page)
+    if bench.size == "large":  # one wait is long enough
+        command, api = replace(bench, repeats=1).command(OUTLAY, "-o", page), None
+    else:
+        command = bench.command(OUTLAY, "-o", page)
+        api = bench.call(lambda: outlay.format_report(outlay.usage(timelines=True), "html"))
     size = f"{sessions:,} sessions, {page.stat().st_size / 1e6:.1f} MB"
-    yield Row(
-        "Write the page", size, command, bench.call(lambda: outlay.format_report(outlay.usage(timelines=True), "html"))
-    )
+    yield Row("Write the page", size, command, api)
     if browser := shutil.which("chromium") or shutil.which("google-chrome"):
         for job, timing in time_in_browser(bench, browser, page).items():
             yield Row(job, size, timing)
