@@ -132,3 +132,9 @@ def test_charges_travel_in_an_export(write, format):
 def test_a_file_that_cannot_be_trusted_is_refused(write, text, message):
     with pytest.raises(outlay.OutlayError, match=message):
         outlay.merge(write("usage.csv", text))
+
+
+def test_a_file_that_lost_its_model_column_is_still_known_as_cursors(write, cli):
+    file = write("usage.csv", "Date,Input (w/ Cache Write),Input (w/o Cache Write),Cache Read,Output Tokens\n")
+
+    assert "missing 1 column: Model" in cli.refusal("merge", file)

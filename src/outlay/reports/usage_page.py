@@ -3,20 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from outlay.core.memory import uncollected
 from outlay.core.words import count
 from outlay.reports.document import Table
+from outlay.reports.estimator import dollar_range, source, typical_dollars
 from outlay.reports.figures import cost, from_home, money
 from outlay.reports.page import Page
 from outlay.reports.selection import headline, no_match
 from outlay.reports.usage import NO_LOGS, WHAT_TO_TRY, budget_lines, rows_table
+from outlay.reports.why import label
+from outlay.spending.breakdown import Breakdown, ProjectChanges, SpendPart
+from outlay.spending.causes import OF_OUTPUT, server_of
 from outlay.spending.filters import NONE
 from outlay.spending.report import Usage
-
-if TYPE_CHECKING:
-    from outlay.spending.breakdown import Breakdown, ProjectChanges, SpendPart
 
 MOST_ROWS = 1_000
 _SCRIPTS = [f"assets/{name}.js" for name in ("elements", "figures", "usage_sums", "usage_tables", "usage")]
@@ -63,14 +64,11 @@ def _own_rows(report: Usage) -> tuple[str, Table, str]:
     return f"By {' and '.join(report.by)}", whole._replace(rows=whole.rows[:MOST_ROWS]), cut
 
 
-def _data(breakdown: "Breakdown") -> dict[str, Any]:
+def _data(breakdown: Breakdown) -> dict[str, Any]:
     """Each name is listed once, and known elsewhere by its place in the list.
 
     Picodollars are strings, since JavaScript's numbers stop being exact at $9,007.
     """
-    from outlay.reports.why import label
-    from outlay.spending.causes import OF_OUTPUT, server_of
-
     names = {key: sorted({getattr(part.keys, key) for part in breakdown.parts}) for key in _NAMED}
     places = {key: {name: at for at, name in enumerate(each)} for key, each in names.items()}
     labels: dict[tuple[str, bool], int] = {}
@@ -80,7 +78,7 @@ def _data(breakdown: "Breakdown") -> dict[str, Any]:
         text = f"MCP server: {server}" if (server := server_of(cause)) else label(cause)
         return labels.setdefault((text, cause in OF_OUTPUT), len(labels))
 
-    def row(part: "SpendPart") -> list[object]:
+    def row(part: SpendPart) -> list[object]:
         totals, causes = part.totals, Counter[int]()
         for cause, amount in part.causes.items():
             if amount:
@@ -104,10 +102,8 @@ def _data(breakdown: "Breakdown") -> dict[str, Any]:
     }
 
 
-def _project(joined: "ProjectChanges", places: dict[str, int]) -> dict[str, Any]:
+def _project(joined: ProjectChanges, places: dict[str, int]) -> dict[str, Any]:
     """Each figure is its text, and a number that only sorts it."""
-    from outlay.reports.estimator import dollar_range, source, typical_dollars
-
     changes, dollars = joined.changes, joined.forecast.cost
     each, merged, abandoned = changes.per_merged_change, len(changes.in_state("merged")), changes.cost("abandoned")
     return {
@@ -121,13 +117,13 @@ def _project(joined: "ProjectChanges", places: dict[str, int]) -> dict[str, Any]
     }
 
 
-def _git_caveats(joined: "ProjectChanges") -> list[str]:
+def _git_caveats(joined: ProjectChanges) -> list[str]:
     """Only their number, since some name folders."""
     caveats = joined.changes.caveats
     return [f"`outlay changes` has {count(len(caveats), 'warning')} for it."] * bool(caveats)
 
 
-def _changes(joined: "ProjectChanges", places: dict[str, dict[Any, int]], breakdown: "Breakdown") -> Iterator[object]:
+def _changes(joined: ProjectChanges, places: dict[str, dict[Any, int]], breakdown: Breakdown) -> Iterator[object]:
     """Those that a session in the page worked on."""
     for change in joined.changes.changes:
         sessions = [places["session"][id] for id in change.sessions if id in places["session"]]

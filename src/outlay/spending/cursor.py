@@ -34,7 +34,7 @@ def is_cursor_file(path: StrPath) -> bool:
     """Whether a CSV file has Cursor's columns, or some of them, rather than an export's."""
     own = {_INPUT, _WRITTEN, "Max Mode", "Total Tokens"}
     try:
-        with open_table(path, ["Model"], [*own], encoding="utf-8") as table:
+        with open_table(path, (), [*own, *_REQUIRED], encoding="utf-8") as table:
             return not own.isdisjoint(table.columns)
     except OutlayError:  # the reader of exports says what is wrong
         return False

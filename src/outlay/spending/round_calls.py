@@ -9,10 +9,8 @@ from outlay.core.errors import OutlayError
 from outlay.core.usage import ModelUsage
 from outlay.files.text import StrPath
 from outlay.journal.index import Index
-from outlay.journal.outputs import OutputLimit
-from outlay.journal.read import folder_of, is_round, read_plan, replay
-from outlay.journal.records import JOURNAL, Billed, Called, Event
-from outlay.journal.state import RoundState
+from outlay.journal.read import folder_of, is_round, read_events, read_plan, read_state
+from outlay.journal.records import Billed, Called
 from outlay.ledger.queries import EPOCH, Selection, instant_of, priced_rows
 from outlay.ledger.store import Ledger
 from outlay.pricing.book import PriceBook
@@ -49,10 +47,7 @@ def _rounds_in(path: Path) -> list[Path]:
 
 def _calls(folder: Path) -> Iterator[tuple[object, RoundCall]]:
     """Each with a key that its copies share."""
-    state, events = RoundState(read_plan(folder), folder), list[Event]()
-    replay(folder, state, OutputLimit(folder / JOURNAL, 0), events)
-    state.cut_off()
-    for attempt in state.attempts:
+    for attempt in read_state(folder, read_plan(folder)).attempts:
         start, parts = attempt.started_at or EPOCH, list[RoundCall]()
         run = start, max([start, *(call.started_at or start for call in attempt.calls), attempt.finished_at or start])
         for call in attempt.calls:
@@ -62,6 +57,7 @@ def _calls(folder: Path) -> Iterator[tuple[object, RoundCall]]:
             parts.append(RoundCall(start, None))
         for number, part in enumerate(parts):
             yield (attempt.configuration, attempt.case, attempt.repeat, start, number), part
+    events = [event for event in read_events(folder) if isinstance(event, Called | Billed)]
     judged = {event.call: event for event in events if isinstance(event, Called) and event.judge}
     bills = {event.call: event for event in events if isinstance(event, Billed) and event.call in judged}
     for number, called in judged.items():
