@@ -9,34 +9,27 @@ from pathlib import Path
 
 from benchmarks.harness import OUTLAY, Bench, Row, Timing
 
-FILES_A_FOLDER, MORE_ATTEMPTS = 40, 2
+FILES_A_FOLDER = 40
+_CHANGED = {"mode": "equals", "value": "src/0/0.py"}
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    """The agent and the check do next to nothing. An attempt's cost is what one more adds to a round."""
-    for objects in ("packed", "loose"):
-        yield from measure_attempt(bench, objects)
-
-
-def measure_attempt(bench: Bench, objects: str) -> Iterator[Row]:
+    """A round of one attempt, whose agent does next to nothing. It has no check, which would need a third copy."""
     files = bench.scaled(20_000)
-    make_repository(bench.folder / objects, files, bench.seed, objects == "loose")
-
-    def time_round(attempts: int) -> tuple[float, float]:
+    for objects in ("packed",) if bench.size == "large" else ("packed", "loose"):  # git packs long before that size
+        make_repository(bench.folder / objects, files, bench.seed, objects == "loose")
         suite = {
-            "max_attempts": attempts,
+            "max_attempts": 1,
             "workspace": {"repository": objects, "edit": ["src"]},
             "configurations": {"a": {"agent": "claude", "model": "m", "program": ["sh", "-c", "echo >> src/0/0.py"]}},
-            "cases": [{"id": "fix", "input": "Fix it.", "check": "false"}],
+            "cases": [{"id": "fix", "input": "Fix.", "goal_state": {"changed[0]": _CHANGED}}],
         }
         (bench.folder / "suite.yaml").write_text(json.dumps(suite))
         before = sum(os.times()[2:4])
-        seconds = bench.command(OUTLAY, "run", "suite.yaml").seconds
-        return seconds, (sum(os.times()[2:4]) - before) / bench.repeats
-
-    one, more = time_round(1), time_round(1 + MORE_ATTEMPTS)
-    for job, first, second in zip(("An attempt", "Its CPU time, git's included"), one, more, strict=True):
-        yield Row(job, f"{files:,} files, {objects}", Timing((second - first) / MORE_ATTEMPTS))
+        timing = bench.command(OUTLAY, "run", "suite.yaml")
+        cpu_seconds = (sum(os.times()[2:4]) - before) / bench.repeats
+        yield Row("A round of one attempt", f"{files:,} files, {objects}", timing)
+        yield Row("Its CPU time, git's included", f"{files:,} files, {objects}", Timing(cpu_seconds))
 
 
 def make_repository(folder: Path, files: int, seed: int, loose: bool = False) -> None:
