@@ -16,11 +16,11 @@ def test_the_demo_stops_a_flaky_version_releases_a_fixed_one_and_touches_nothing
 
     text = cli("demo", env=environment).stdout
 
-    marks = ["illustrative", "Tool: Read", "cache misses after idle time", "per merged change in shop", "Abandoned"]
-    marks += ["The next change: typically", "List price", "Codex  5h", "Codex  week"]
+    marks = ["illustrative", "Tool: Read", "cache misses after idle time", "per merged change in shop"]
+    marks += ["Typical", "List price", "Codex  5h", "Codex  week"]
     marks += ["FAILED: 9 of 16", "no_mentions ×2", "They part at step 1", "Step  ✗ run", "≠ → flag_criterion"]
-    marks += ["RELEASED: 16 of 16", "Cost per accepted task", "Spent on failed", "usage.html", "outlay init agent"]
-    assert text.count("\n") <= 80
+    marks += ["Cost per accepted task", "Spent on failed", "RELEASED: 16 of 16", "outlay init agent", "usage.html"]
+    assert text.count("\n") <= 60
     rest = text
     for mark in marks:
         rest = rest[rest.index(mark) :]
@@ -39,7 +39,7 @@ def test_without_git_the_demo_leaves_out_merged_changes(home, monkeypatch):
     steps = []
 
     assert all(page.exists() for page in outlay.demo(narrate=steps.append).pages)
-    assert [step.command.split()[1] for step in steps] == ["why", "limits", "run", "trace", "run", "summarize"]
+    assert [step.command.split()[1] for step in steps] == ["why", "limits", "run", "trace", "summarize", "run"]
 
 
 def test_the_clarifier_has_sixteen_cases_over_five_categories(home):

@@ -43,8 +43,9 @@ def run(args: argparse.Namespace) -> int:
         write("".join(f"{line}\n" for line in step.lines))
 
     done = demo(args.folder, narrate)
-    _show_section(f"Pages to open in a browser, in {done.folder}", Span(", ".join(page.name for page in done.pages)))
-    _show_section("Try it on your own data", Table([], _NEXT))
+    pages = f"{done.pages[0]} and {len(done.pages) - 1} more pages show this in a browser."
+    _show_section("Now try it on your own data", Table([], _NEXT))
+    _show(Span(pages))
     if args.open:
         open_in_browser(str(done.pages[0]))
     return 0

@@ -38,11 +38,17 @@ def parse_cases(nodes: Iterable[Node], file: StrPath | None, problems: Problems 
             if cases.setdefault(case.id, case) is not case:
                 raise node.error(f"a second case has the id {quoted(case.id)}", "give each case its own")
         except OutlayError as error:
-            problems.add(*error.problems)
+            problems.add(*(problem if problem.line else _naming_case(problem, node) for problem in error.problems))
     problems.check()
     if not cases:
         raise OutlayError("there are no cases", "write at least one, with an id, an input and a goal_state", file)
     return tuple(cases.values())
+
+
+def _naming_case(problem: Problem, node: Node) -> Problem:
+    """For a JSON file, whose values have no line numbers."""
+    name = node.value.get("id") if isinstance(node.value, dict) else None
+    return problem._replace(cause=f"in the case {quoted(name.plain())}, {problem.cause}") if name else problem
 
 
 def case_to_json(case: Case) -> dict[str, Any]:
@@ -107,9 +113,8 @@ def _nodes(path: Path, encoding: str | None, problems: Problems) -> Iterator[Nod
     elif suffix in _TABLES:
         yield from _table_nodes(path, encoding, problems)
     elif suffix == ".json":
-        yield from Node.of(
-            parse_json(read_text(path, MAX_LINE_BYTES), path, None, objects=unrepeated), path
-        ).one_or_more()
+        content = parse_json(read_text(path, MAX_LINE_BYTES), path, None, objects=unrepeated)
+        yield from Node.of(content, path).one_or_more()
     else:
         from outlay.files.yaml import load_documents
 
@@ -169,7 +174,7 @@ def _case(node: Node) -> Case:
         given["input"].plain() if "input" in given else None,
         tuple(_expectation(field, mode) for field, part in fields.items() for mode in part.one_or_more() or [part]),
         _command(given["check"]) if "check" in given else None,
-        given["category"].string("category") if "category" in given else "",
+        given["category"].string("category").strip() if "category" in given else "",
         parse_tags(given["tags"], "tags") if "tags" in given else (),
         _reason(given["known_failure"]) if "known_failure" in given else "",
         parse_tools(given["tools"]) if "tools" in given else None,

@@ -21,16 +21,7 @@ from outlay.starters.install import init
 from outlay.tour.made_up_projects import OPEN, SPECS, make_projects
 from outlay.tour.scripted_model import RULES_HEADING, scripted_model
 
-_KEPT_VARIABLES = (
-    "PATH",
-    "PYTHONPATH",
-    "LD_LIBRARY_PATH",
-    "SYSTEMROOT",
-    "TEMP",
-    "TMP",
-    "TMPDIR",
-    "TZ",
-)
+_KEPT_VARIABLES = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "TZ")
 _BACKLOG = [*SPECS[4:], OPEN, ("gift-cards", 3, 8), ("dark-mode", 1, 3)]
 _PAGES = ("usage.html", "flaky.html", "fixed.html", "compare.html", "cost.html", "cycles.html")
 _NOTICE = "The figures on this page are illustrative: the demo made them from a scripted model and made-up logs."
@@ -86,13 +77,14 @@ def _new_folder(named: StrPath | None) -> Path:
 
 def _spend(shell: "_Shell") -> Iterator[Step]:
     has_history = make_projects(shell.root.resolve(), shell.home, shell.environment)
-    yield shell.show("Where the money went", "why", {"list price": 1, "Cause": 6, "cache misses": 3})
+    excerpts = {"list price": 1, "Cause": 4, "cache misses": 3}
+    yield shell.show("Where your coding agents' money went, and how to save some", "why", excerpts)
     if has_history:
-        excerpts = {"per merged change": 1, "State": 5}
-        yield shell.show("What a merged change cost", "changes --project-root shop", excerpts)
-        excerpts = {"The next change": 1, "Typical": 1, "List price": 1}
-        yield shell.show("What the next will cost", "forecast --project-root shop --format text", excerpts)
-    yield shell.show("How much of a subscription is left", "limits", {"Codex": 2})
+        title = "What a merged change cost, abandoned work included"
+        yield shell.show(title, "changes --project-root shop", {"per merged change": 1})
+        title = "What the next may cost: most changes cost less than that mean"
+        yield shell.show(title, "forecast --project-root shop --format text", {"Typical": 1, "List price": 1})
+    yield shell.show("How much of a subscription is used, and when it resets", "limits", {"Codex": 2})
     shell.run("usage -o usage.html")
 
 
@@ -116,22 +108,19 @@ def _gate_two_versions(shell: "_Shell") -> Iterator[Step]:
     with scripted_model(load_cases(agent / "cases")) as url:
         shell.environment |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "no-key-is-needed"}
         prompt.write_text(whole.partition(RULES_HEADING)[0], encoding="utf-8")
-        excerpts = {"FAILED": 2, "calls blocked": 2}
-        yield shell.show("A flaky agent is stopped", "run clarifier -q --out flaky", excerpts, status=1)
-        excerpts = {"They part": 1, "Step ": 1, "≠": 4}
-        title = "Its trace explains a flake: one run in five flags a sound criterion"
+        title = "An agent of your own, which reviews tickets, is too flaky to release"
+        yield shell.show(title, "run clarifier -q --out flaky", {"FAILED": 1, "calls blocked": 2}, status=1)
+        title = "Its trace shows why: one run in five flags criterion 2, which is sound"
+        excerpts = {"They part": 1, "Step ": 1, "≠": 2}
         yield shell.show(title, "trace flaky --case merged-concerns-2 --diff", excerpts)
+        title = "What each accepted result cost, failures included"
+        excerpts = {"Cost per accepted task  ": 1, "Spent on failed": 1}
+        yield shell.show(title, "summarize flaky --format text", excerpts)
         prompt.write_text(whole, encoding="utf-8")
         title = "With two more rules in its prompt, it is released"
         yield shell.show(title, "run clarifier -q --out fixed", {"RELEASED": 1})
     shell.run("gate flaky -o flaky.html", status=1)
     shell.run("gate fixed -o fixed.html")
-    templates = init("attempts", shell.root).folder
-    (templates / "tasks-template.csv").rename(templates / "tasks.csv")
-    (templates / "illustrative-attempts.csv").rename(templates / "attempts.csv")
-    command = "summarize --tasks tasks.csv --attempts attempts.csv --format text"
-    excerpts = {"Cost per accepted task  ": 1, "Spent on failed": 2}
-    yield shell.show("What an accepted task cost, failures included", command, excerpts)
 
 
 class _Shell:
@@ -158,7 +147,7 @@ class _Shell:
 
     def show(self, title: str, command: str, excerpts: dict[str, int], status: int = 0) -> Step:
         """Run a command. For each of `excerpts`, keep so many lines, from the first that holds its text."""
-        printed, kept = self.run(command, status).splitlines(), []
+        printed, kept = [line for line in self.run(command, status).splitlines() if not line.startswith("─")], []
         for text, length in excerpts.items():
             start = next((at for at, line in enumerate(printed) if text in line), len(printed))
             kept += printed[start : start + length]
