@@ -237,6 +237,17 @@ def test_a_case_file_that_notepad_renamed_is_not_passed_over(write):
         load_cases(write("cases/a.yaml", "id: a").parent)
 
 
+def test_an_error_in_a_json_file_names_its_case(write):
+    cases = [{"id": "sound", "check": "true"}, {"id": "slip", "goal_state": {"n": {"mode": "equal"}}}]
+
+    with pytest.raises(OutlayError, match="in the case 'slip', unknown mode"):
+        load_cases(write("cases.json", json.dumps(cases)))
+
+
+def test_a_space_after_a_comma_makes_no_new_category(write):
+    assert load_cases(write("cases.csv", "id, category\na, billing\n"))[0].category == "billing"
+
+
 def test_a_cell_that_only_opens_with_a_bracket_is_text(write):
     cases = load_cases(write("cases.csv", "id,input\na,[URGENT] cannot log in\nb,[1]\n"))
 

@@ -26,7 +26,8 @@ MAX_FILES, MAX_BYTES = 500_000, 4 << 30
 _NEVER = {STORE, ".aria", ".git", ".hg", ".DS_Store", "__pycache__", "node_modules", ".hypothesis"}
 _LITTER = (".pyc", ".pyo", ".swp", "~", ".log")
 _MARKS_OF_GENERATED_FOLDERS = ({"pyvenv.cfg"}, {"conda-meta"}, {"CACHEDIR.TAG"}, {PLAN, JOURNAL})
-_MARK_OF_A_GENERATED_FOLDER = re.compile(r"(.+/)(?:pyvenv\.cfg|CACHEDIR\.TAG|conda-meta/history|journal\.jsonl)")
+_MARKING_FILES = ("/pyvenv.cfg", "/conda-meta/history", "/CACHEDIR.TAG", f"/{JOURNAL}")
+"""How such a folder shows in git's list, which has only files."""
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".php", ".jar")
 
 Stamp = tuple[int, int, int] | None
@@ -107,7 +108,7 @@ def scripts_of(suite: Suite) -> Iterator[Path]:
 
 def _take_digests(files: AgentFiles, suite: Suite, named: set[str]) -> None:
     """Cases and `.env` files count by their meaning instead. Suites, and what Outlay or a round wrote, do not count."""
-    index, root = Index(suite.folder), f"{suite.folder}/"
+    index, root = suite.index, f"{suite.folder}/"
     entries, sources = index.entries(), index.names("sources")
     suites = {**dict(_suites_beside(suite, files.found)), suite.path.name: suite.cases_path}
     cases = tuple(relative(path, suite.folder) for path in suites.values() if path)
@@ -188,13 +189,18 @@ def _walk(top: str) -> Iterator[str]:
     visited = {os.path.realpath(os.environ["OUTLAY_HOME"])} if os.environ.get("OUTLAY_HOME") else set()
     visited.discard(os.path.realpath(top))
     for folder, folders, names in os.walk(top, followlinks=True):
-        held, real = {*folders, *names}, os.path.realpath(folder)
-        if real in visited or (folder != top and any(marks <= held for marks in _MARKS_OF_GENERATED_FOLDERS)):
+        real = os.path.realpath(folder)
+        if real in visited or (folder != top and _is_generated(folders + names)):
             folders.clear()
             continue
         visited.add(real)
         folders[:] = sorted(set(folders) - _NEVER)
         yield from (os.path.join(folder, name) for name in names if name not in _NEVER and not name.endswith(_LITTER))
+
+
+def _is_generated(entries: list[str]) -> bool:
+    """Whether a folder with these entries is a virtual environment, a cache or a round."""
+    return any(marks.issubset(entries) for marks in _MARKS_OF_GENERATED_FOLDERS)
 
 
 def _add_default(files: AgentFiles, top: Path | None, suite: Suite) -> str:
@@ -221,39 +227,34 @@ def _add_repository(files: AgentFiles, top: Path, root: Path, suite: Suite) -> b
         return False
     if any(name.endswith("/") and here.startswith(name) for name in ignored):
         return False
-
-    parts = here.split("/")[:-1]
-    prefixes = [
-        ("".join(f"{part}/" for part in parts[:kept]), "../" * (len(parts) - kept))
-        for kept in range(len(parts), -1, -1)
-    ]
-
-    def renamed(name: str) -> str:
-        prefix, up = next(each for each in prefixes if name.startswith(each[0]))
-        return up + name[len(prefix) :]
-
     never = re.compile(f"/(?:{'|'.join(map(re.escape, _NEVER))})/").search
     generated = _generated_folders(top, listed, here)
     for name, digest in listed.items():
         is_tracked = name in tracked
         if never(f"/{name}/") or name.startswith(generated) or (not is_tracked and name.endswith(_LITTER)):
             continue
-        files.found[new_name := renamed(name)] = digest
+        files.found[new_name := _from_folder(here, name)] = digest
         if is_tracked:
             files.tracked.add(new_name)
         if not digest and os.path.isdir(top / name):  # a link to a folder
             _add_walked(files, [top / name], suite)
-    files.env_files += [renamed(name) for name in ignored if ENV_FILE.search(name)]
+    files.env_files += [_from_folder(here, name) for name in ignored if ENV_FILE.search(name)]
     return True
+
+
+def _from_folder(folder: str, name: str) -> str:
+    """`os.path.relpath` for git's names, and much faster: `lib/a.py` is `../lib/a.py` from `evals/`."""
+    up = ""
+    while not name.startswith(folder):
+        up, folder = f"../{up}", folder[: folder.rfind("/", 0, -1) + 1]
+    return up + name[len(folder) :]
 
 
 def _generated_folders(top: Path, names: Iterable[str], here: str) -> tuple[str, ...]:
     """Virtual environments, caches and rounds that git does not ignore, and Outlay's own home."""
-    marked = (name for name in names if name.endswith((".cfg", ".TAG", "/history", JOURNAL)))
-    folders = {found[1] for name in marked if (found := _MARK_OF_A_GENERATED_FOLDER.fullmatch(name))}
-    folders = {
-        each for each in folders if any(marks <= set(os.listdir(top / each)) for marks in _MARKS_OF_GENERATED_FOLDERS)
-    }
+    marked = (name for name in names if name.endswith(_MARKING_FILES))
+    folders = {name.removesuffix(mark) + "/" for name in marked for mark in _MARKING_FILES if name.endswith(mark)}
+    folders = {each for each in folders if _is_generated(os.listdir(top / each))}
     if home := os.environ.get("OUTLAY_HOME"):
         folders.add(f"{relative(Path(home), top)}/")
     return tuple(each for each in folders if not here.startswith(each))

@@ -3,7 +3,8 @@
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def make_copy(workspace: Workspace, task: Task, suite_folder: Path, copy: Path, 
         _check_out(Git(copy), _commit_folder(source, task.start, copy))
     elif not workspace.is_repository:
         with _scratch() as store:
-            _copy_commit(Git(Path(store)), _commit_folder(source, task.start, Path(store)), copy, withheld, {})
+            _copy_commit(Git(store), _commit_folder(source, task.start, store), copy, withheld, {})
     else:
         rewritten: dict[str, str] = {}
         # The deepest first, since a commit that is rewritten changes the link to it in the repository above.
@@ -100,8 +101,8 @@ def add_hidden(workspace: Workspace, task: Task, suite_folder: Path, clean: Path
     hidden, tree = (task.hidden, task.hidden_tree) if task.hidden else (workspace.hidden, workspace.hidden_tree)
     if hidden:
         with _scratch() as store:
-            _store_folder(locate(suite_folder, hidden), tree, Path(store))
-            git = Git(Path(store), clean)
+            _store_folder(locate(suite_folder, hidden), tree, store)
+            git = Git(store, clean)
             git("read-tree", tree)
             git("checkout-index", "--all", "--force")
 
@@ -113,7 +114,7 @@ def _copy_commit(
     if withheld or links:
         # The whole commit goes to another repository first, so that the copy never holds the objects left out.
         with _scratch() as store:
-            git = shallow_copy(source, [commit], Path(store))
+            git = shallow_copy(source, [commit], store)
             git("read-tree", commit)
             git.unstage([path for path in git.paths("ls-files") if is_within(path, withheld)])
             git.link_submodules({path: links[path] for path in git.submodules() if path in links})
@@ -152,8 +153,10 @@ def _below(folder: str, paths: Iterable[str]) -> dict[str, str]:
     return {path.removeprefix(prefix): path for path in paths if path.startswith(prefix)}
 
 
-def _scratch() -> "tempfile.TemporaryDirectory[str]":
-    return tempfile.TemporaryDirectory(prefix="outlay-")
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="outlay-") as folder:
+        yield Path(folder)
 
 
 def _printable(paths: Iterable[str]) -> tuple[str, ...]:
