@@ -32,6 +32,12 @@ def test_the_burndown_follows_the_captures(write, cli):
     assert "Burndown" in cli("history", "--backlog", path, "--format", "text").stdout
 
 
+def test_a_name_matches_however_its_accents_are_stored(write):
+    write_history(*SKEWED, corrected("caf\u00e9", 2, 50))
+
+    assert forecast_backlog(write("backlog.csv", "spec\nCafe\u0301\nb\n")).now.specs_left == 1
+
+
 def test_with_too_little_history_the_total_is_unknown_and_not_a_sum_of_seeds(write, cli):
     path = write("backlog.csv", "spec,spec_level\na,2\n")
 

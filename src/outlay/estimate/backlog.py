@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.money import Cost
@@ -69,7 +70,7 @@ def read_backlog(
                 continue
             level = number(level_text, r"(level|l) ?", "spec_level", line)
             n_tasks = number(tasks_text, "", "n_tasks", line)
-            first = lines.setdefault(spec.casefold(), line)
+            first = lines.setdefault(_key_of(spec), line)
             if not spec:
                 problems.add(Problem("spec is blank", "give the slug that it will be captured under", path, line))
             elif first != line:
@@ -88,6 +89,11 @@ def _is_total_row(level: str, above: list[BacklogSpec], since_total: int) -> boo
     """
     sums = [str(sum(row.level or 0 for row in rows)) for rows in (above, above[since_total:])]
     return bool(above) and level in ("", *sums)
+
+
+def _key_of(spec: str) -> str:
+    """Names match in any letter case, and whether an accent is part of its letter or follows it, as on macOS."""
+    return normalize("NFC", spec).casefold()
 
 
 def _cell(cells: dict[str, str], names: tuple[str, ...]) -> str:
@@ -178,20 +184,20 @@ def forecast_backlog(
 def forecast_rows(
     planned: Sequence[BacklogSpec], samples: Sequence[Sample], project_root: StrPath, warnings: list[str]
 ) -> Backlog:
-    keys = {row.spec.casefold() for row in planned}
+    keys = {_key_of(row.spec) for row in planned}
     evidence = best_evidence(captured_evidence(samples), project_root, warnings)
-    samples = [*samples, *_merged_specs(keys - {sample.spec.casefold() for sample in samples}, evidence)]
+    samples = [*samples, *_merged_specs(keys - {_key_of(sample.spec) for sample in samples}, evidence)]
     has_levels = evidence.source == "captures" and any(row.level is not None for row in planned)
     evidence = evidence if has_levels else evidence.without_levels()
     done = _finished(keys, samples, evidence)
-    kinds = {row.spec.casefold(): kind_of(row.level if has_levels else None, row.n_tasks) for row in planned}
+    kinds = {_key_of(row.spec): kind_of(row.level if has_levels else None, row.n_tasks) for row in planned}
     use_sizes = any(kind.size for kind in kinds.values())
     model, cost_model = (pool.fit(use_sizes) for pool in pools_of(evidence.samples))
     sizes = Sizes.of(evidence.samples)
 
     items = []
     for row in planned:
-        key = row.spec.casefold()
+        key = _key_of(row.spec)
         actual = done[key].work if key in done else None
         forecast = model.one(kinds[key]) if model and actual is None else None
         work = forecast.centre if forecast else actual
@@ -216,8 +222,8 @@ def _merged_specs(keys: set[str], evidence: Evidence) -> Iterator[Sample]:
     """The specs among `keys` that a merged branch is named after, as `cart` is by `cart` or `feature/cart`."""
     for change in evidence.merged:
         for name in (sample_of_change(change).spec, *change.other_branches):
-            spec = name if name.casefold() in keys else name.rpartition("/")[2]
-            if spec.casefold() in keys:
+            spec = name if _key_of(name) in keys else name.rpartition("/")[2]
+            if _key_of(spec) in keys:
                 yield sample_of_change(change)._replace(spec=spec)
                 change = change._replace(work=0, cost=Cost(), unpriced=0)  # the first spec has all of its spend
 
@@ -226,7 +232,7 @@ def _finished(keys: set[str], samples: Sequence[Sample], evidence: Evidence) -> 
     """The captured specs among `keys`, in the order that they were finished."""
     done: dict[str, Sample] = {}
     for sample in samples:
-        key = sample.spec.casefold()
+        key = _key_of(sample.spec)
         if key not in keys:
             continue
         earlier = done.pop(key, None)

@@ -12,7 +12,7 @@ from outlay.estimate.claims.project import Project, open_project
 from outlay.estimate.claims.shares import Share, amount_of
 from outlay.estimate.claims.store import Change
 from outlay.estimate.claims.work import counted_keys, span_of, work_of
-from outlay.estimate.cycles import Cycle, CycleFile, Record, encode, load_cycles
+from outlay.estimate.cycles import CycleFile, Record, encode, load_cycles
 from outlay.files.text import StrPath
 
 _KEPT = ("n_turns", "tokens", "work_metric", "wall_clock_seconds")
@@ -117,14 +117,11 @@ def _periods(file: CycleFile, instants: Mapping[str, datetime]) -> Iterator[tupl
     """
     previous_end = None
     for position, cycle in file.cycles.items():
-        first, last = (instants.get(uuid or "") for uuid in _ends(cycle))
+        uuids = cycle.uuid_range or (None,)
+        first, last = instants.get(uuids[0] or ""), instants.get(uuids[-1] or "")
         captured = parse_instant(cycle.captured_at)
         if last and captured and last - captured > CLOCK_SLACK:  # a wrong clock must not bring in all later work
             last = captured
         if first and last and not cycle.format:
             yield position, (min(first, previous_end + _TICK) if previous_end else first, last)
         previous_end = parse_instant(cycle.ended_at) or last or captured
-
-
-def _ends(cycle: Cycle) -> tuple[str | None, str | None]:
-    return (cycle.uuid_range[0], cycle.uuid_range[-1]) if cycle.uuid_range else (None, None)

@@ -105,7 +105,7 @@ def backlog_summary(report: Backlog) -> list[Part]:
     now, total, dollars = report.now, report.total, report.cost_left
     headline = Span(f"Backlog: {now.specs_left:,} of {count(len(report.items), 'spec')} left", "strong")
     if not (now.left and total):
-        return [headline, Span("A total takes three captured cycles, of any level.", "warn")]
+        return [headline, Span("A total takes three captured cycles of any level, or three merged changes.", "warn")]
     left = (typical_dollars(dollars), dollar_range(dollars)) if dollars else ("unknown", "")
     rows = [
         ("Spent", compact(now.spent), "", cost(report.spent_cost), ""),
@@ -135,15 +135,8 @@ def burndown_table(report: Backlog) -> Table | None:
         )
         for step in report.burndown
     ]
-    header = (
-        "After",
-        "Merged" if report.evidence.source == "git" else "Captured",
-        "Specs left",
-        "Spent",
-        "Work left",
-        "80% range",
-    )
-    return Table(header, rows, "lrrrrr")
+    finished = "Merged" if report.evidence.source == "git" else "Captured"
+    return Table(("After", finished, "Specs left", "Spent", "Work left", "80% range"), rows, "lrrrrr")
 
 
 def _spec_row(item: BacklogSpec) -> tuple[str, ...]:

@@ -147,7 +147,7 @@ def _tiles(report: History) -> list[Tile]:
             Tile("Specs left", f"{backlog.now.specs_left:,} of {len(backlog.items):,}", some(names, 3)),
             Tile("Work left", compact(left.centre), f"80% range {work_range(left)}")
             if left
-            else Tile("Work left", "unknown", "a total takes three captured cycles"),
+            else Tile("Work left", "unknown", "a total takes three specs or changes"),
             Tile("Cost left", money(dollars.centre), f"80% range {dollar_range(dollars)}")
             if dollars
             else Tile("Cost left", "unknown"),

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from outlay.core.money import Cost, from_picodollars
@@ -36,6 +37,8 @@ class Key(NamedTuple):
 
 
 class Attribution:
+    """Gives each stretch of a project's work to one change."""
+
     def __init__(
         self,
         outcomes: Outcomes,
@@ -88,11 +91,15 @@ class Attribution:
 
     def precedes_commit(self, stretch: Stretch) -> bool:
         """Whether a commit in any worktree came soon enough after this work to be its result. True with no reflog."""
-        for commits in self._commits.values():
-            position = bisect_left(commits, stretch.first_ms - _SECOND_MS, key=lambda move: move.at_ms)
-            if position < len(commits) and commits[position].at_ms - stretch.last_ms <= _COMMITTED_WITHIN_MS:
-                return True
-        return not any(self._stays.values())
+        at_ms = stretch.first_ms - _SECOND_MS
+        return not any(self._stays.values()) or any(any(self._next_commits(each, at_ms)) for each in self._commits)
+
+    def _next_commits(self, worktree: str, at_ms: int) -> Iterator[Move]:
+        """The commits that were made in a worktree soon enough after an instant to be the result of work then."""
+        commits = self._commits.get(worktree, [])
+        start = bisect_left(commits, at_ms, key=lambda move: move.at_ms)
+        following = (commits[position] for position in range(start, len(commits)))
+        return takewhile(lambda move: move.at_ms - at_ms <= _COMMITTED_WITHIN_MS, following)
 
     def _key(self, stretch: Stretch, at_ms: int) -> Key:
         at_ms -= at_ms % _SECOND_MS  # git's times are whole seconds
@@ -122,16 +129,10 @@ class Attribution:
 
         A session often begins on whichever branch was left out, such as the last one merged.
         """
-        commits = self._commits.get(stretch.worktree, [])
-        position = bisect_left(commits, at_ms, key=lambda move: move.at_ms)
-        if position == len(commits) or not self._stay(stretch.worktree, at_ms):
+        move = next(self._next_commits(stretch.worktree, at_ms), None)
+        if not (move and move.branch and move.branch != self._outcomes.default and self._stay(stretch.worktree, at_ms)):
             return None
-        move = commits[position]
-        if move.at_ms - at_ms > _COMMITTED_WITHIN_MS or (move.branch, stretch.session) not in self._sessions_on:
-            return None
-        return (
-            self._on_branch(move.branch, move.at_ms) if move.branch and move.branch != self._outcomes.default else None
-        )
+        return self._on_branch(move.branch, move.at_ms) if (move.branch, stretch.session) in self._sessions_on else None
 
     def _on_branch(self, branch: str, at_ms: int) -> Key:
         uses = self._outcomes.branches.get(branch) or [Use()]
@@ -149,17 +150,12 @@ class Attribution:
         People often begin on the default branch and make a branch only to commit. So the next commit may be another
         branch's, if this session went on there, or no other work had been done there.
         """
-        commits = self._commits[stretch.worktree]
-        start = bisect_left(commits, at_ms, key=lambda move: move.at_ms)
-        for position in range(start, len(commits)):
-            move = commits[position]
-            if move.at_ms - at_ms > _COMMITTED_WITHIN_MS:
-                break
+        for position, move in enumerate(self._next_commits(stretch.worktree, at_ms)):
             if move.branch == self._outcomes.default:
                 if stretch.branch in NO_BRANCH:
                     break
                 return self._in_commit(move.at_ms, self._outcomes.committed[move.commit_id])
-            if position == start and move.branch:
+            if position == 0 and move.branch:
                 is_first_work = self._first_ms.get(move.branch, move.at_ms) >= move.at_ms
                 if is_first_work or (move.branch, stretch.session) in self._sessions_on:
                     return self._on_branch(move.branch, move.at_ms)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -137,23 +137,17 @@ class Graph:
 
     def unmerged(self, tip: str, skipped: Collection[str] = ()) -> list[Commit]:
         """The commits that `tip` leads to and the default branch does not."""
-        found: dict[str, Commit] = {}
-        waiting = [tip]
-        while waiting:
-            id = waiting.pop()
-            if id in self.commits and not (id in found or id in self.landed_by or id in skipped):
-                found[id] = self.commits[id]
-                waiting += found[id].parents
-        return list(found.values())
+        return list(self.ancestors([tip], self.landed_by, skipped).values())
 
-    def ancestors(self, tips: Iterable[str]) -> set[str]:
-        """The commits that `tips` lead to, with themselves."""
-        found: set[str] = set()
+    def ancestors(self, tips: Iterable[str], *ends: Container[str]) -> dict[str, Commit]:
+        """By id, the commits that `tips` lead to, with themselves. The walk stops short of any in `ends`."""
+        found: dict[str, Commit] = {}
         waiting = list(tips)
         while waiting:
-            if (id := waiting.pop()) in self.commits and id not in found:
-                found.add(id)
-                waiting += self.commits[id].parents
+            id = waiting.pop()
+            if id in self.commits and id not in found and not (ends and any(id in each for each in ends)):
+                found[id] = self.commits[id]
+                waiting += found[id].parents
         return found
 
     def base_of(self, commits: Sequence[Commit]) -> str | None:

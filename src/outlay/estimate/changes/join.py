@@ -14,7 +14,7 @@ from outlay.core.words import count, some
 from outlay.estimate.changes.attribute import BY_OTHERS, DAY_MS, NO_BRANCH, Attribution
 from outlay.estimate.changes.commits import Graph, Refs
 from outlay.estimate.changes.folders import former_folders, work_above
-from outlay.estimate.changes.outcomes import WENT_INTO, Finder, Outcomes
+from outlay.estimate.changes.outcomes import WENT_INTO, OutcomeFinder, Outcomes
 from outlay.estimate.changes.report import Changes
 from outlay.estimate.changes.squashes import ChangedPaths
 from outlay.files.git import TRUNKS, git_folder_of
@@ -31,7 +31,7 @@ from outlay.ledger.totals import Pricer
 from outlay.pricing.book import PriceBook, load_prices
 
 _RULES_VERSION = 5
-"""Raise it when `Finder` would answer differently."""
+"""Raise it when `OutcomeFinder` would answer differently."""
 _HISTORY_BEFORE_MS = 90 * DAY_MS
 
 
@@ -142,7 +142,7 @@ def _outcomes(
     if any(tip not in graph.landed_by for tip in earlier.compared.default_tips):
         earlier.compared.missed.clear()  # the history that was compared is not the one that is there now
     paths = ChangedPaths(partial(project_work.stored_paths, ledger), {})
-    found = Finder(refs, graph, paths, recent, links, earlier).outcomes(names)
+    found = OutcomeFinder(refs, graph, paths, recent, links, earlier).outcomes(names)
     stored = StoredOutcomes(refs.default, digest, msgspec.json.encode(found))
     project_work.save_outcomes(ledger, repository, stored, paths.new)
     return found

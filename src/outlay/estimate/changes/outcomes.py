@@ -76,7 +76,9 @@ class _Draft:
 
 
 @dataclass
-class Finder:
+class OutcomeFinder:
+    """One search of the repository. What the `earlier` one found stands where git has since lost the evidence."""
+
     refs: Refs
     graph: Graph
     paths: ChangedPaths
@@ -145,15 +147,12 @@ class Finder:
         for landing in {each.commit: each for each in (*remembered, *self._named.get(name, ()))}.values():
             at(landing.at_ms).use.landings.append(landing)
         for draft in drafts:
-            if not draft.use.exists and draft.tips and (last := max(draft.tips, key=draft.tips.__getitem__)):
-                self._follow(draft, last)
+            last = max(draft.tips, key=draft.tips.__getitem__, default="")
+            # A deleted branch whose commits live on in another, as after a rename, shares that branch's fate.
+            if last and not draft.use.exists and (later := self._carried_by.get(last)):
+                draft.tips.setdefault(later, commits[later].at_ms)
+                draft.use.exists = True
         return drafts
-
-    def _follow(self, draft: _Draft, tip: str) -> None:
-        """A deleted branch whose commits live on in another, as after a rename, shares that branch's fate."""
-        if later := self._carried_by.get(tip):
-            draft.tips.setdefault(later, self.graph.commits[later].at_ms)
-            draft.use.exists = True
 
     @cached_property
     def _carried_by(self) -> dict[str, str]:

@@ -72,7 +72,7 @@ class Squashes:
         self._refs, self._paths = refs, paths
         self.compared = Compared(refs.tips(refs.default), set())
         self._missed = earlier.missed
-        self._old = graph.ancestors(earlier.default_tips) if earlier.missed else set()
+        self._old = graph.ancestors(earlier.default_tips) if earlier.missed else {}
         self._commits = [commit for commit in commits if len(commit.parents) == 1]
         self._times = [commit.at_ms for commit in self._commits]
         self._first_new = next((at for at, each in enumerate(self._commits) if each.id not in self._old), 1 << 62)
