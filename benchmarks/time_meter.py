@@ -119,7 +119,7 @@ def streams_seconds(streams):
 
 
 def measure(bench):
-    calls = max(50, bench.scaled(1000))
+    calls = min(max(50, bench.scaled(1000)), 3000)  # more would not move a median
     for kind, kilobytes, stream in (("whole", 4, False), ("streamed", 4, True), ("streamed", 400, True)):
         added = added_seconds(calls, request(kilobytes * 1000, stream))
         yield Row("meter: added to a call", f"{calls:,} {kind} calls of {kilobytes} kB", None, Timing(added))

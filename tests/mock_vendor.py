@@ -138,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
     def serve(self):
         vendor, request = self.server.vendor, self.read_request()
         vendor.requests.append(request)
-        if not request.api:
+        if not request.api and not request.path.startswith("/model/"):  # a script gives Bedrock's replies `raw`
             counts = {"object": "list", "data": [], "models": [], "input_tokens": 12, "totalTokens": 12}
             return self.send(Reply(), [json.dumps(counts).encode()], stream=False)
         reply = vendor.script(request)

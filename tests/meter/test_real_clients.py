@@ -1,5 +1,6 @@
 """Whole rounds of the clients that agents really use. `make test-clients` installs them."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ from outlay import Tokens, run
 from tests.meter.clients.ask import CLIENTS
 from tests.mock_vendor import Reply
 from tests.runner.rig import write_suite
+from tests.vendors import test_bedrock as bedrock
 
 pytestmark = pytest.mark.clients
 
@@ -67,6 +69,41 @@ def test_pythons_clients(home, write, monkeypatch, vendors, where):
 
     check_round(home, agent, [task | {"client": each.__name__} for each in CLIENTS], vendors, **settings)
     assert len(vendors[1].bills) == len(CLIENTS)
+
+
+BEDROCK_AGENT = """
+import anthropic, boto3
+def answer(model):
+    login = {"aws_access_key_id": "none", "aws_secret_access_key": "none", "region_name": "us-east-1"}
+    client = boto3.client("bedrock-runtime", endpoint_url="https://bedrock.test", **login)
+    ask = {"modelId": model, "messages": [{"role": "user", "content": [{"text": "hello"}]}]}
+    client.converse(**ask)
+    *_, last = client.converse_stream(**ask)["stream"]
+    login = {"aws_access_key": "none", "aws_secret_key": "none", "aws_region": "us-east-1"}
+    messages = anthropic.AnthropicBedrock(base_url="https://bedrock.test", **login).messages
+    ask = {"model": model, "max_tokens": 64, "messages": [{"role": "user", "content": "hello"}]}
+    messages.create(**ask)
+    return {"ok": "metadata" in last and len(list(messages.create(**ask, stream=True))) == 3}
+"""
+
+
+def test_bedrocks_clients(home, write, network, vendors):
+    bodies = {
+        "converse": json.dumps(bedrock.WHOLE).encode(),
+        "converse-stream": bedrock.event_stream(bedrock.EVENTS),
+        "invoke": json.dumps(bedrock.MESSAGE).encode(),
+        "invoke-with-response-stream": bedrock.event_stream(bedrock.CHUNKS),
+    }
+    network.vendor("https://bedrock.test", script=lambda request: Reply(raw=[bodies[request.path.split("/")[-1]]]))
+    write("agent/agent.py", BEDROCK_AGENT)
+    agent = {"python": "agent:answer", "interpreter": str(INSTALLED / "bin/python"), "provider": "aws"}
+    agent["env"] = {"AWS_EC2_METADATA_DISABLED": "true"}
+    case = {"id": "a", "input": bedrock.MODEL, "goal_state": GOAL}
+    report = run(write_suite(home / "agent", case, agent=agent, repeats=1, model_hosts=["bedrock.test"]))
+
+    [attempt] = report.round.attempts
+    assert (attempt.error, attempt.outcome, attempt.spend.cost.unknown) == ("", "passed", 0)
+    assert attempt.spend.tokens == Tokens.sum([bedrock.TOKENS, Tokens(input=10, output=5)] * 2)
 
 
 @pytest.mark.parametrize("uses_proxies", ["", "1"])

@@ -22,7 +22,7 @@ def read(api, *events, whole=None):
     reader = ResponseReader(APIS[api].parser("asked"))
     reader.feed(json.dumps(whole).encode() if whole else b"".join(map(event, events)))
     reader.finish()
-    return reader.reading(200)
+    return reader.result(200)
 
 
 def event(document):
@@ -155,7 +155,7 @@ def test_a_stream_reads_the_same_however_it_is_split(text, newline, size, encodi
     passed = b"".join(reader.feed(body[at : at + size]) for at in range(0, len(body), size)) + reader.finish()
 
     assert passed == events[0] + events[2]
-    assert reader.reading(200) == CallResult((ModelUsage("asked", SMALL),), status=200)
+    assert reader.result(200) == CallResult((ModelUsage("asked", SMALL),), status=200)
 
 
 @given(api=st.sampled_from(list(APIS)), body=st.binary(), encoding=st.sampled_from(["", "gzip", "zstd", "br"]))
@@ -163,7 +163,7 @@ def test_a_body_that_cannot_be_read_passes_and_is_unknown(api, body, encoding):
     reader = ResponseReader(APIS[api].parser("asked"), encoding)
 
     assert reader.feed(body) + reader.finish() == body
-    assert reader.reading(200).unknown
+    assert reader.result(200).unknown
 
 
 @pytest.mark.parametrize(("total", "five_minutes"), [(0, 30), (None, 30), (100, 30), (120, 50)])

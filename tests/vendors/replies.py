@@ -13,4 +13,4 @@ def read(api, body, model="asked", conversation=None):
     reader = ResponseReader(APIS[api].parser(model), conversation=conversation)
     reader.feed(body if isinstance(body, bytes) else json.dumps(body).encode())
     reader.finish()
-    return reader.reading(200)
+    return reader.result(200)

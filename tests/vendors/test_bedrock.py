@@ -67,7 +67,7 @@ def event_stream(events):
 def test_converse_gives_its_tokens_tools_and_text_however_it_is_split(body, size):
     reader = ResponseReader(APIS["converse"].parser(MODEL), conversation=Conversation())
     passed = b"".join(reader.feed(body[at : at + size]) for at in range(0, len(body), size)) + reader.finish()
-    result = reader.reading(200)
+    result = reader.result(200)
 
     assert (passed, result.usage, result.unknown, result.not_understood) == (body, (ModelUsage(MODEL, TOKENS),), "", ())
     assert (result.reply, result.tools, result.tools_unread) == ("ok", (ToolCall("find", {"id": 7}, "t1"),), False)

@@ -28,7 +28,10 @@ _LOCAL_MODEL_PORTS = (11434, 1234)
 
 
 class Address:
-    """An unguessable base URL, whose calls are charged to one account at a time."""
+    """One agent's way into the meter: unguessable base URLs and, if it has one, a proxy port.
+
+    Its calls are charged to one account at a time, since a Python worker keeps its address from run to run.
+    """
 
     def __init__(self, meter: Meter, upstreams: Upstreams) -> None:
         self._meter, self.origin = meter, meter.origin
@@ -75,16 +78,8 @@ class Address:
         vendor's own.
         """
         upstreams = self.upstreams
-        variables = {
-            name: self.url(name)
-            for name, upstream in upstreams.routes.items()
-            if for_vendors_client
-            or (
-                name not in (*upstreams.stand_ins, *upstreams.unset)
-                and upstream.origin not in self._untrusted
-                and upstreams.can_follow(upstream.origin)
-            )
-        }
+        names = upstreams.routes if for_vendors_client else filter(upstreams.is_led_to_meter, upstreams.routes)
+        variables = {name: self.url(name) for name in names}
         direct = upstreams.proxies.get("no", "")
         if upstreams.proxies and direct != "*":  # the user's proxy cannot reach this machine's loopback
             variables["NO_PROXY"] = variables["no_proxy"] = f"{direct},{HOST}".lstrip(",")

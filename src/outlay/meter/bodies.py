@@ -117,7 +117,7 @@ class ResponseReader:
             self.parser.usage_is_final = bool(self.parser.usage) or self.parser.is_free
         return rest if self._withhold_usage else b""
 
-    def reading(self, status: int, cut: str = "") -> CallResult:
+    def result(self, status: int, cut: str = "") -> CallResult:
         """`cut` is why the body did not reach its end, if it did not."""
         parser = self.parser
         # No model call uses nothing: zeros are how some servers say that they do not count.

@@ -42,7 +42,7 @@ class CallResult:
     billed_usd: Decimal | None = None
     not_understood: tuple[str, ...] = ()
     tools: tuple[ToolCall, ...] = ()
-    """With their arguments. These three are as in `ModelCall`."""
+    """With their arguments."""
     reply: str | None = None
     """The reply's text, if the address keeps text."""
     retry_after_seconds: float | None = None
@@ -77,5 +77,5 @@ class CallRecorder(Protocol):
         through is recorded as free and not sent.
         """
 
-    async def record(self, call: Call, reading: CallResult) -> None:
+    async def record(self, call: Call, result: CallResult) -> None:
         """Awaited once for each admitted call, before the agent sees the end of the response."""

@@ -16,8 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from outlay.meter.upstreams import AUTHORITY_VARIABLES
-
+_REPLACE_A_CLIENTS_LIST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _PEM = serialization.Encoding.PEM
 _CERTIFICATE = re.compile(rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END [A-Z ]+-----")
 _VALID_FOR = timedelta(days=90)
@@ -42,16 +41,10 @@ class Authority:
         """The variables that add this authority to what each kind of client trusts. `own` are the caller's."""
         system = ssl.get_default_verify_paths()
         usual = (certifi.where(), system.cafile or system.capath or "", *own.values())
-        variables = {}
-        for name in AUTHORITY_VARIABLES:
-            if name in own:
-                variables[name] = self._bundle((own[name],))
-            elif name == "NODE_EXTRA_CA_CERTS":  # the only one that adds to a client's list
-                variables[name] = self._bundle(())
-            elif name not in ("SSL_CERT_DIR", "AWS_CA_BUNDLE"):
-                variables[name] = self._bundle(usual)
-        variables.pop("SSL_CERT_DIR", None)
-        return variables
+        sources: dict[str, tuple[str, ...]] = dict.fromkeys(_REPLACE_A_CLIENTS_LIST, usual)
+        sources["NODE_EXTRA_CA_CERTS"] = ()
+        sources |= {name: (file,) for name, file in own.items() if name != "SSL_CERT_DIR"}
+        return {name: self._bundle(files) for name, files in sources.items()}
 
     def server_context(self, host: str) -> ssl.SSLContext:
         if host not in self._contexts:

@@ -36,7 +36,7 @@ class ProxyConnection(asyncio.Protocol):
         """Set once a CONNECT to one has been granted."""
         self._connect = b""
         """The head of that CONNECT, which tells one kind of client from another."""
-        self._used = False
+        self._used = self._awaits_answer = False
         self._from_script = False
         """Whether `startup/node.cjs` made it, for a client that expects no answer to CONNECT and uses no proxy."""
 
@@ -72,12 +72,12 @@ class ProxyConnection(asyncio.Protocol):
             self._address.note_bypass(host, port, connected=head.startswith(b"DIRECT "))
             return self._transport.close()
         self._received, self._from_script = rest, b"\r\nOutlay-Client: fetch" in head
-        answers = not self._from_script
+        self._awaits_answer = not self._from_script
         if not self._address.upstreams.reads(host, port):
             # Node's fetch asks for a tunnel for plain HTTP too, and then the caller's HTTP proxy applies.
-            return self._tunnel(url.with_scheme("http") if port == 80 else url, answers)
+            return self._tunnel(url.with_scheme("http") if port == 80 else url)
         self._model_host, self._connect = url, head
-        return self._transport.write(_ESTABLISHED if answers else b"")
+        return self._answer(_ESTABLISHED)
 
     def _read_greeting(self, url: URL) -> None:
         received, host = self._received, url.raw_host or ""
@@ -86,7 +86,7 @@ class ProxyConnection(asyncio.Protocol):
         if received[0] == _TLS_HANDSHAKE and len(received) < 5 + int.from_bytes(received[3:5]):
             return None
         if received[0] != _TLS_HANDSHAKE or _ONLY_HTTP2.search(received):
-            return self._tunnel(url, False, f"a client spoke gRPC or only HTTP/2 to {host}")
+            return self._tunnel(url, f"a client spoke gRPC or only HTTP/2 to {host}")
         protocol = self._proxy.serve(self._address, url, self._note_request)
         secure = _TlsServer(protocol, self._authority.server_context(host), partial(self._note_end, host))
         self._transport.set_protocol(secure)
@@ -112,23 +112,29 @@ class ProxyConnection(asyncio.Protocol):
         if not self._used and not (shook_hands and self._connect in self._address.trusting):
             self._address.stop_reading(host, f"a client rejected the meter's certificate for {host}")
 
-    def _tunnel(self, url: URL, answers: bool, unread: str = "") -> None:
+    def _tunnel(self, url: URL, unread: str = "") -> None:
         agent = take_over(self._transport, self._received)
-        self._proxy.keep_running(self._run_tunnel(agent, url, answers, unread))
+        self._proxy.keep_running(self._run_tunnel(agent, url, unread))
 
-    async def _run_tunnel(self, agent: Streams, url: URL, answers: bool, unread: str) -> None:
+    async def _run_tunnel(self, agent: Streams, url: URL, unread: str) -> None:
         host, port, upstreams = url.raw_host or "", url.port or 0, self._address.upstreams
         if upstreams.is_model_host(host, port):
             unread = unread or upstreams.unread_hosts[host]
         try:
             upstream = await connect(replace(upstreams, proxies={}) if self._from_script else upstreams, url)
         except CANNOT_CONNECT:
-            agent[1].write(_ERROR % b"502 Bad Gateway" if answers else b"")
+            self._answer(_ERROR % b"502 Bad Gateway")
         else:
-            agent[1].write(_ESTABLISHED if answers else b"")
+            self._answer(_ESTABLISHED)
             await join(agent, upstream, partial(self._address.note_unread, host, port, unread))
         finally:
             agent[1].close()
+
+    def _answer(self, head: bytes) -> None:
+        """Answer the CONNECT, unless that has been done."""
+        if self._awaits_answer:
+            self._awaits_answer = False
+            self._transport.write(head)
 
     def _refuse(self, status: bytes) -> None:
         self._transport.write(_ERROR % status)

@@ -93,7 +93,7 @@ class Relay:
         try:
             return await self._forward(headers, content)
         finally:
-            await self._record(self._reading("the meter failed during the call"))
+            await self._record(self._result("the meter failed during the call"))
 
     @asynccontextmanager
     async def _until_cut(self) -> AsyncIterator[None]:
@@ -124,7 +124,7 @@ class Relay:
             # In TLS 1.3 a server says that it wanted the client's certificate only after the handshake.
             self.tls_failed = isinstance(error.__cause__, ssl.SSLError) and "CERTIFICATE" in str(error.__cause__)
             why = self._why_cut or "the upstream broke off during the call"
-            return await self._fail(why, replace(self._reading(why), broke_off=not self._why_cut))
+            return await self._fail(why, replace(self._result(why), broke_off=not self._why_cut))
 
     async def _pass_on(self, upstream: aiohttp.ClientResponse) -> web.StreamResponse:
         self._status, self._headers, body = upstream.status, end_to_end(upstream.headers), upstream.content
@@ -147,14 +147,14 @@ class Relay:
             if reader:
                 piece = reader.feed(piece) + (reader.finish() if ended else b"")
             if ended or (reader and reader.parser.saw_last_event):
-                await self._record(self._reading())
+                await self._record(self._result())
             await self._send(response, piece)
             if ended:
                 return response
 
     async def _record_error_or_redirect(self, upstream: aiohttp.ClientResponse) -> bytes:
         """Returns the body, if that had to be read."""
-        result, headers, body = self._reading(), self._headers, b""
+        result, headers, body = self._result(), self._headers, b""
         if upstream.status < 400 and "Location" in headers:
             headers["Location"] = self._route.redirect(upstream.url, headers["Location"])
             if not headers["Location"].startswith(f"{self._route.meter_root}/"):
@@ -175,30 +175,30 @@ class Relay:
         except ConnectionError:
             self.hang_up()
 
-    async def _fail(self, why: str, reading: CallResult) -> web.StreamResponse:
-        await self._record(reading)
+    async def _fail(self, why: str, result: CallResult) -> web.StreamResponse:
+        await self._record(result)
         if self._response is None:
             return refusal(502, why)
         if transport := self._request.transport:
             transport.close()  # without the body's ending, so that the agent too sees a broken response
         return self._response
 
-    def _reading(self, cut: str = "") -> CallResult:
+    def _result(self, cut: str = "") -> CallResult:
         status = self._status
         if status is None:
             return CallResult(unknown=cut)
         if self._reader:
-            return self._reader.reading(status, cut)
+            return self._reader.result(status, cut)
         if status in _GATEWAY_GAVE_UP:
             return CallResult((), f"a gateway gave up on the call (HTTP {status})", status)
         if status >= 300:
             return CallResult(status=status)
         return CallResult((), "the meter cannot read this endpoint's usage", status, tools_unread=True)
 
-    async def _record(self, reading: CallResult) -> None:
-        """The first reading stands. A cut does not interrupt its recording."""
+    async def _record(self, result: CallResult) -> None:
+        """The first result stands. A cut does not interrupt its recording."""
         if self._call and not self._recording:
-            reading = completed(reading, self._headers, self._seller)
-            self._recording = asyncio.create_task(self._account.record(self._call, reading))
+            result = completed(result, self._headers, self._seller)
+            self._recording = asyncio.create_task(self._account.record(self._call, result))
         if self._recording:
             await asyncio.shield(self._recording)

@@ -124,12 +124,18 @@ class Upstreams:
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
 
+    def is_led_to_meter(self, variable: str) -> bool:
+        """Whether the agent gets the meter's URL in this base URL variable."""
+        origin = self.routes[variable].origin
+        is_left_to_agent = variable in self.stand_ins or variable in self.unset or origin in self.untrusted
+        return not is_left_to_agent and self._can_follow(origin)
+
     @property
     def can_be_proxied(self) -> bool:
         """Whether the meter can stand in for the caller's proxies, whatever the host."""
-        return self.can_follow("http://any.invalid") and self.can_follow("https://any.invalid")
+        return self._can_follow("http://any.invalid") and self._can_follow("https://any.invalid")
 
-    def can_follow(self, origin: str) -> bool:
+    def _can_follow(self, origin: str) -> bool:
         """Whether the meter can reach an origin the way the agent would. It cannot use a SOCKS proxy."""
         if not self.proxies:
             return True

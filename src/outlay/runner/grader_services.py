@@ -39,7 +39,7 @@ class _BadRequestError(GraderError):
 class GraderPool:
     """Owns the processes of the suite's grading functions, which every attempt shares."""
 
-    def __init__(self, suite: Suite, machine: Machine, env_files: EnvFiles, sources: Iterable[str] = ()) -> None:
+    def __init__(self, suite: Suite, machine: Machine, env_files: EnvFiles, sources: Iterable[str]) -> None:
         self._suite, self._machine = suite, machine
         env = suite.judge.env if suite.judge else {}
         self._environment = {**machine.environment, **env}

@@ -13,7 +13,7 @@ from outlay.core.money import plain
 from outlay.core.plan import Case
 from outlay.core.round import FieldScore
 from outlay.core.stop_reasons import StopReason
-from outlay.core.usage import ModelUsage, ToolCall
+from outlay.core.usage import ToolCall
 from outlay.core.words import count
 from outlay.graders.grader import LIMITS
 from outlay.graders.tools import score_tools
@@ -82,39 +82,39 @@ class AttemptRecorder(Struct, eq=False):
             self.text.add_request(number, call.messages)
         return None
 
-    async def record(self, call: Call, reading: CallResult) -> None:
+    async def record(self, call: Call, result: CallResult) -> None:
         if self.over:
             return
         if call.api == "embeddings":
             self.embeddings += 1
         else:
-            self.cached_replies += reading.cached
-            self.model_replies += bool(reading.usage or reading.unknown) and not reading.cached
+            self.cached_replies += result.cached
+            self.model_replies += bool(result.usage or result.unknown) and not result.cached
         journal, number = self.active.journal, self.calls[call.id]
         billed = Billed(
             self.started.attempt,
             time.time(),
             number,
-            tuple(self._sold(each, self.provider or each.provider) for each in reading.usage),
-            reading.unknown,
-            reading.status,
-            reading.billed_usd,
-            journal.redactor.value(reading.not_understood),
-            tuple(journal.redactor.text(tool.name).encode(errors="replace").decode() for tool in reading.tools),
-            reading.tools_unread,
+            tuple(replace(each, provider=self.provider or each.provider) for each in result.usage),
+            result.unknown,
+            result.status,
+            result.billed_usd,
+            journal.redactor.value(result.not_understood),
+            tuple(journal.redactor.text(tool.name).encode(errors="replace").decode() for tool in result.tools),
+            result.tools_unread,
         )
         try:
             journal.append(billed)
         finally:
             self._release(call.id)
-        if reading != CallResult():  # which is a call that was never sent
-            self.vendor_trouble = trouble_in(reading, key_has_worked=self.model_replies > 0)
-            self.active.throttle.note_reply(call, reading)
+        if result != CallResult():  # which is a call that was never sent
+            self.vendor_trouble = trouble_in(result, key_has_worked=self.model_replies > 0)
+            self.active.throttle.note_reply(call, result)
         if self.text:
-            self.text.add_reply(number, reading.reply, reading.tools)
+            self.text.add_reply(number, result.reply, result.tools)
         if self.case and self.case.tools:
-            self.tools += reading.tools
-            if reading.tools and not self.broken_rule and (found := self._tools_score(ended=False))[0].passed is False:
+            self.tools += result.tools
+            if result.tools and not self.broken_rule and (found := self._tools_score(ended=False))[0].passed is False:
                 self.broken_rule = found[0]
                 self._write_ahead()
         self._check_limits()
@@ -143,12 +143,12 @@ class AttemptRecorder(Struct, eq=False):
         if secrets:
             self.active.journal.redactor.learn(secrets)
 
-    def report(self, reading: CallResult) -> None:
+    def report(self, result: CallResult) -> None:
         """Journal a call that the agent or its logs told of."""
         self.model_replies += len(self.calls) == self.embeddings
-        usage = tuple(self._sold(each, each.provider or self.provider) for each in reading.usage)
+        usage = tuple(replace(each, provider=each.provider or self.provider) for each in result.usage)
         self.active.journal.append(
-            Reported(self.started.attempt, time.time(), usage, reading.unknown, reading.billed_usd)
+            Reported(self.started.attempt, time.time(), usage, result.unknown, result.billed_usd)
         )
         self._check_limits()
 
@@ -187,10 +187,6 @@ class AttemptRecorder(Struct, eq=False):
     @property
     def _so_far(self) -> OpenAttempt:
         return self.active.journal.state.open[self.started.attempt]
-
-    @staticmethod
-    def _sold(usage: ModelUsage, provider: str) -> ModelUsage:
-        return usage if provider == usage.provider else replace(usage, provider=provider)
 
     def _check_limits(self, more_calls: int = 0) -> None:
         """Stop the run if it has passed a limit on its cost or its calls, or would with `more_calls`."""

@@ -28,15 +28,15 @@ class VendorTrouble(NamedTuple):
     """Whether trying again is of no use until someone sees to the account."""
 
 
-def trouble_in(reading: CallResult, key_has_worked: bool) -> VendorTrouble | None:
+def trouble_in(result: CallResult, key_has_worked: bool) -> VendorTrouble | None:
     """A 401 after a model has answered is left out, since it may be for a call that the agent can do without."""
-    if reading.account_refused or reading.status == 402 or (reading.status == 401 and not key_has_worked):
-        return VendorTrouble(f"its key or its credit was refused with HTTP {reading.status}", lasting=True)
-    if is_vendors_refusal(reading.status):
-        return VendorTrouble(f"its last call was refused with HTTP {reading.status}", reading.retry_after_seconds)
-    if reading.unreachable:
+    if result.account_refused or result.status == 402 or (result.status == 401 and not key_has_worked):
+        return VendorTrouble(f"its key or its credit was refused with HTTP {result.status}", lasting=True)
+    if is_vendors_refusal(result.status):
+        return VendorTrouble(f"its last call was refused with HTTP {result.status}", result.retry_after_seconds)
+    if result.unreachable:
         return VendorTrouble("its last call found no connection")
-    if reading.broke_off:
+    if result.broke_off:
         return VendorTrouble("the vendor broke off its last call")
     return None
 
@@ -52,12 +52,12 @@ class Throttle:
         """By seller and model, so that an agent's fallback to another is not kept waiting."""
         self._given_up = Counter[str]()
 
-    def note_reply(self, call: Call, reading: CallResult) -> None:
-        if not is_vendors_refusal(reading.status):
+    def note_reply(self, call: Call, result: CallResult) -> None:
+        if not is_vendors_refusal(result.status):
             return
-        if reading.status == 429:
+        if result.status == 429:
             self.slow_down()
-        if 0 < (seconds := reading.retry_after_seconds or 0) <= MAX_WAIT_SECONDS:
+        if 0 < (seconds := result.retry_after_seconds or 0) <= MAX_WAIT_SECONDS:
             key = call.provider, call.model
             self._no_calls_until[key] = max(self._no_calls_until.get(key, 0), time.monotonic() + seconds)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-import msgspec
+from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
 
 from outlay.core.usage import ModelUsage, ToolCall
@@ -26,11 +26,11 @@ _MAX_NOTES = 20
 _ANY_JSON = Decoder()
 
 
-def decode_json(document: bytes | msgspec.Raw, decoder: Decoder[Any] = _ANY_JSON) -> Any:
+def decode_json(document: bytes | Raw, decoder: Decoder[Any] = _ANY_JSON) -> Any:
     """Half of a surrogate pair, as in an emoji that was cut in two, becomes a question mark."""
     try:
         return decoder.decode(document)
-    except msgspec.DecodeError:
+    except DecodeError:
         return decoder.decode(json.dumps(json.loads(bytes(document)), ensure_ascii=False).encode(errors="replace"))
 
 
@@ -43,7 +43,7 @@ def refuses_account(error: bytes) -> bool:
 
 
 def json_text(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def text_of(content: Any, separator: str = "\n") -> str:
