@@ -7,7 +7,7 @@ PROGRAMS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemi
 AGENTS := @anthropic-ai/claude-code cline @openai/codex @github/copilot @google/gemini-cli @kilocode/cli \
 	@moonshot-ai/kimi-code opencode-ai @earendil-works/pi-coding-agent @qwen-code/qwen-code
 PYTHON_CLIENTS := openai==3.77.0 anthropic==2.25.0 google-genai==3.12.0 langchain-openai==1.8.11 langchain-anthropic==1.9.3 \
-	langchain-groq==1.2.1 langchain-deepseek==1.2.1 litellm==1.116.0 pydantic-ai-slim==2.85.0 python-dotenv
+	langchain-groq==1.2.1 langchain-deepseek==1.2.1 litellm==1.116.0 pydantic-ai-slim==2.85.0 boto3==1.45.11 python-dotenv
 NODE_CLIENTS := node@24 ai@7.1.24 @ai-sdk/openai@4.0.145 @ai-sdk/anthropic@4.0.129 @ai-sdk/google@4.0.137 openai@7.83.0
 # Where the system allows it, other people's programs are tested with no network but loopback.
 OFFLINE = $(shell unshare -rn ip link set lo up 2>/dev/null && echo "unshare -rn sh -c 'ip link set lo up && exec \"\$$@\"' -")
