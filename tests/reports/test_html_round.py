@@ -10,6 +10,7 @@ from outlay.core.round import Block, Blocker, FieldScore, Spend
 from outlay.core.usage import Message, ModelCall, ToolCall
 from outlay.graders.registry import outcome_of, score
 from outlay.reports import run_steps
+from outlay.rounds.compare.compare import compare_rounds
 
 PASSED, FAILED, UNJUDGED = Outcome
 COUPON = Case(
@@ -330,3 +331,25 @@ def test_what_a_policy_excuses_is_labelled_and_comes_after_what_it_does_not(show
     expect(page.locator("#grid th").first).to_have_text("broken")
     page.locator("#grid th").filter(has_text="Known failure").click()
     expect(page.locator("#inspection")).to_contain_text("Known failure: needs the new tool")
+
+
+def test_a_configuration_that_was_not_planned_to_run_a_case_has_no_row_for_it(show, judged):
+    attempts = Attempt("v1", "b", 1, FAILED), Attempt("v2", "a", 1, PASSED), Attempt("v2", "b", 1, PASSED)
+    page = show(html_of(judged(*attempts, cases=[Case("a"), Case("b")], left_out=frozenset({("v1", "a")}))))
+
+    expect(page.locator("#grid th")).to_have_text(["b"])
+    page.locator("#configuration").select_option("v2")
+    cell(page, "a, run 1").click()
+    expect(page.locator("#inspected")).to_contain_text("a run 1")
+
+
+def test_a_comparisons_tables_do_not_scroll_sideways_on_a_phone(show, judged):
+    def side(name, outcome, cost):
+        spend = Spend(cost=Cost(Decimal(cost)))
+        return [Attempt(name, f"c{n}", 1, outcome if n % 2 else PASSED, spend=spend, seconds=n + 1) for n in range(30)]
+
+    round = judged(*side("a", PASSED, "0.012"), *side("b", FAILED, "12.5")).round
+    page = show(html_of(compare_rounds(round, round)), width=375)
+
+    overflows = page.locator(".scroll:visible").evaluate_all("(all) => all.map((e) => e.scrollWidth - e.clientWidth)")
+    assert set(overflows) == {0}

@@ -96,7 +96,7 @@ def test_a_large_suite_at_99_percent_needs_a_policy_to_be_released(write):
 
     assert strict.chance < 0.01
     assert 0.85 < lenient.chance < 0.99
-    assert float(lenient.cost) == pytest.approx(10 / lenient.chance, rel=1e-5)
+    assert float(lenient.expected_cost) == pytest.approx(10 / lenient.chance, rel=1e-5)
 
 
 def test_a_dead_case_rules_a_release_out_unless_it_is_a_known_failure(write):

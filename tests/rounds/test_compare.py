@@ -443,3 +443,15 @@ def test_a_whole_round_that_is_a_little_slower_is_within_noise_however_many_its_
         return measure(versus(rows([1] * 500, 1, seconds=10), rows([1] * 500, 1, seconds=seconds)), "seconds_per_run")
 
     assert (timed(12.5).verdict, timed(12.5).cases_needed, timed(20).verdict) == ("within noise", None, "worse")
+
+
+@pytest.mark.parametrize("format", ["text", "html"])
+def test_a_dead_case_in_too_few_repeats_is_named_with_the_command_that_tells(runs, format):
+    report = compare(runs("a", rows([3] * 20, 3)), runs("b", rows([3, 0, 2] + [3] * 17, 3)))
+
+    said = " ".join(format_report(report, format).split())
+
+    assert (report.exit_status, report.pairs[0].regression.unconfirmed) == (0, ("c1",))
+    assert "1 case went from always passing to always failing, which may be chance: c1." in said
+    assert "outlay run --case c1 --repeats 4" in said
+    assert compare(runs("a", rows([4], 4)), runs("b", rows([0], 4))).exit_status == 1

@@ -81,3 +81,11 @@ def test_a_lost_verdict_leaves_its_repeats_cost_unknown():
 
     assert [(each.unique_accepted_tasks, each.total_cost) for each in summary.configurations] == [(16, 16), (0, None)]
     assert any("16 runs stopped early" in warning for warning in summary.warnings)
+
+
+def test_runs_that_were_cut_off_are_not_read_as_rejected():
+    summary = summary_of(round_of(stop_reason="interrupted"))
+
+    assert [each.cut_off_tasks for each in (*summary.configurations, *summary.overall)] == [0, 16, 16]
+    assert "≥50%" in outlay.format_report(summary)
+    assert summary_of(round_of(stop_reason="crash")).overall[0].cut_off_tasks == 0

@@ -6,8 +6,7 @@ from typing import Any
 from outlay.core.words import count, some
 from outlay.reports import figures
 from outlay.reports.document import Bullets, Document, Part, Span, Table
-from outlay.rounds.budget import Budget, Range
-from outlay.rounds.release import LEAST_CHANCE, ReleaseOutlook
+from outlay.rounds.budget import LEAST_CHANCE, Budget, Range, ReleaseOutlook
 
 
 def document(budget: Budget) -> Document:
@@ -30,7 +29,8 @@ def document(budget: Budget) -> Document:
 
 
 def _release_parts(release: ReleaseOutlook) -> Document:
-    cost = "" if release.cost is None else f", so a release is expected to cost {figures.money(release.cost)}"
+    expected = release.expected_cost
+    cost = "" if expected is None else f", so a release is expected to cost {figures.money(expected)}"
     if release.chance < LEAST_CHANCE:
         cost = ", so running it again is not likely to give a release"
     parts: list[Part] = [Span(f"Chance of passing: {_chance(release.chance)}{cost}", "strong")]

@@ -3,24 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from shlex import quote
+from typing import NamedTuple
 
-from outlay.core.money import Cost, share
 from outlay.core.words import count, some
 from outlay.reports import figures
 from outlay.reports.document import Bullets, Document, Heading, Part, Span, Table, Tone
 from outlay.reports.figures import MARKS
-from outlay.rounds.compare.report import (
-    Change,
-    ChangeVerdict,
-    ComparedConfiguration,
-    CompareReport,
-    Comparison,
-    FlippedCase,
-)
-from outlay.rounds.report import RunCounts
+from outlay.reports.round_words import basis_lines, cost_per
+from outlay.rounds.compare.report import Change, ChangeVerdict, ComparedConfiguration, CompareReport, Comparison
+from outlay.rounds.grid import RunCounts
 
 MOST_ROWS = 15
 MOST_DETAILED = 3
@@ -36,7 +29,14 @@ TONES: dict[str, Tone] = {
     ChangeVerdict.UNKNOWN: "dim",
 }
 UNTOLD = (ChangeVerdict.WITHIN_NOISE, ChangeVerdict.UNKNOWN)
-FRONTIER_NOTE = "★ on the frontier: no other is both as cheap and as reliable"
+
+
+class Card(NamedTuple):
+    """A table with its title, and a note to go under it."""
+
+    title: str
+    table: Table
+    note: str = ""
 
 
 def document(report: CompareReport) -> Document:
@@ -44,16 +44,15 @@ def document(report: CompareReport) -> Document:
     several = len(report.pairs) > 1
     if several:
         tone = _headline_tone(overall_status(report))
-        parts += [Span(headline(report), tone), Bullets(lead_lines(report)), overview_table(report)]
+        parts += [Span(headline(report), tone), Bullets(lead_lines(report)), _overview_table(report)]
     if len(report.pairs) > MOST_DETAILED:
         parts.append(Span("Name one with --candidate to see all its measures, and the cases that flipped.", "dim"))
     else:
         for pair in report.pairs:
             parts += [Heading(pair.b.name)] if several else []
-            parts += _comparison_parts(pair, [] if several else lead_lines(report))
+            parts += _comparison_parts(pair, pair_lines(pair) if several else lead_lines(report))
     if len(report.sides) > 2:
-        parts += [Heading("Cost against reliability"), frontier_table(report)]
-        parts.append(Span(FRONTIER_NOTE, "dim"))
+        parts += _card_parts(frontier_card(report))
     return [*parts, Heading("What this does not show"), Bullets(limit_lines(report))]
 
 
@@ -104,10 +103,7 @@ def lead_lines(report: CompareReport) -> list[str]:
             f"The baseline has a verdict for only {judged}. Choose another, as in `--baseline {quote(fullest)}`."
         )
     if len(report.pairs) == 1:
-        pair = report.pairs[0]
-        if pair_status(pair) == REGRESSED:
-            lines.append(f"For other cases like these, the change is {pair.verdict}.")
-        return lines
+        return lines + pair_lines(report.pairs[0])
     best = max(report.sides, key=lambda side: side.pass_rate)
     lines.append(f"Highest pass rate: {best.name}, at {figures.percent(best.pass_rate, 1)}.")
     if priced := [side for side in report.sides if side.on_frontier is not None and side.runs.passed]:
@@ -115,6 +111,20 @@ def lead_lines(report: CompareReport) -> list[str]:
         known = "" if len(priced) == len(report.sides) else ", of those that have one"
         lines.append(f"Lowest cost per pass{known}: {cheapest.name}, at {figures.money(cheapest.cost_per_passed_run)}.")
     return lines
+
+
+def pair_lines(pair: Comparison) -> list[str]:
+    """What to know first about one comparison."""
+    if pair_status(pair) == REGRESSED:
+        return [f"For other cases like these, the change is {pair.verdict}."]
+    if not (cases := pair.regression.unconfirmed):
+        return []
+    repeats = max(pair.regression.repeats_needed, pair.b.repeats)
+    return [
+        f"{count(len(cases), 'case')} went from always passing to always failing, which may be chance: {some(cases)}.",
+        f"To tell, run a case alone on both sides and compare again, as in "
+        f"`outlay run --case {quote(cases[0])} --repeats {repeats}`.",
+    ]
 
 
 def pair_headline(pair: Comparison) -> str:
@@ -127,20 +137,17 @@ def pair_headline(pair: Comparison) -> str:
     doubt = f"{count(len(undecided), 'case')} may have fallen, in runs with no verdict: {some(undecided, 4)}"
     if pair_status(pair) == ChangeVerdict.UNKNOWN:
         return f"UNKNOWN: {doubt}"
+    decisive = [(c.label[0].lower() + c.label[1:], c.verdict) for c in pair.changes if c.unit != "seconds"]
     moved = [
         f"{verdict} in {some(labels)}"
         for verdict in (ChangeVerdict.WORSE, ChangeVerdict.BETTER)
-        if (labels := [_lower(c.label) for c in pair.changes if c.verdict is verdict and c.unit != "seconds"])
+        if (labels := [label for label, each in decisive if each is verdict])
     ]
     if moved:
         also = f"; {'yet ' * (pair.verdict is ChangeVerdict.BETTER)}{count(len(fell), 'case')} fell" if fell else ""
         also += f"; {doubt}" if undecided else ""
         return f"{pair.verdict.upper()}: {pair.b.name} is {', and '.join(moved)}{also}"
     return f"WITHIN NOISE: {count(pair.changes[0].cases, 'case')} do not tell {pair.b.name} from {pair.a.name}"
-
-
-def _lower(label: str) -> str:
-    return label[0].lower() + label[1:]
 
 
 def _headline_tone(status: str) -> Tone:
@@ -152,20 +159,16 @@ def _comparison_parts(pair: Comparison, lead: Sequence[str]) -> Iterator[Part]:
     yield from [Bullets(lead)] if lead else []
     yield Table([], [[letter, _described(side)] for letter, side in (("A", pair.a), ("B", pair.b))])
     if pair.regression.fell:
-        yield from (Heading("Cases that fell"), fell_table(pair), Span(fell_note(pair), "dim"))
-        yield Heading("For cases like these")
+        yield from (*_card_parts(fell_card(pair, MOST_ROWS)), Heading("For cases like these"))
     yield change_table(pair)
     if remarks := remark_lines(pair):
         yield Bullets(remarks, "dim")
-    if flips := _other_flips(pair):
-        directions = Counter(flip.direction for flip in flips)
-        which = "Other cases" if len(flips) < len(pair.flips) else "Cases"
-        yield Heading(f"{which} that flipped: " + ", ".join(f"{n:,} {way}" for way, n in directions.items()))
-        yield flip_table(flips)
-        if len(flips) > MOST_ROWS:
-            yield Span(f"The first {MOST_ROWS} of {len(flips):,}; --json has them all.", "dim")
-    if pair.causes:
-        yield from (Heading("Causes that moved"), cause_table(pair))
+    yield from (*_card_parts(flip_card(pair, MOST_ROWS)), *_card_parts(cause_card(pair, MOST_ROWS)))
+
+
+def _card_parts(card: Card) -> list[Part]:
+    note = [Span(card.note, "dim")] if card.note else []
+    return [Heading(card.title), card.table, *note] if card.table.rows else []
 
 
 def _described(side: ComparedConfiguration) -> str:
@@ -232,45 +235,46 @@ def _passed(runs: RunCounts) -> str:
     return f"{runs.passed:,}/{runs.planned:,}" + (f" ({runs.unjudged:,} unjudged)" if runs.unjudged else "")
 
 
-def fell_table(pair: Comparison, most: int = MOST_ROWS) -> Table:
-    rows: list[list[str | Span]] = [
-        [each.case, _passed(each.a), Span(_passed(each.b), "bad"), figures.percent(max(each.p, 1e-9), 1)]
-        for each in pair.regression.fell[:most]
-    ]
-    return Table(["Case", "Passed in A", "Passed in B", "By chance"], rows, "lrrr")
+def _first_of(most: int, rows: int) -> str:
+    return f"The first {most} of {rows:,}; --json has them all." if rows > most else ""
 
 
-def fell_note(pair: Comparison, most: int = MOST_ROWS) -> str:
+def fell_card(pair: Comparison, most: int) -> Card:
+    def chance(p: float) -> str:
+        return figures.percent(max(p, 1e-9), 1)
+
     found = pair.regression
-    first = f" These are the first {most} of {len(found.fell):,}; --json has them all." * (len(found.fell) > most)
-    broad, collapse = (figures.percent(max(p, 1e-9), 1) for p in (found.p_broad, found.p_collapse))
-    return f"Had nothing changed, the chance of so many failures is {broad}, and of such steep falls {collapse}.{first}"
-
-
-def _other_flips(pair: Comparison) -> list[FlippedCase]:
-    fell = {each.case for each in pair.regression.fell}
-    return [flip for flip in pair.flips if flip.case not in fell]
-
-
-def flip_table(flips: Sequence[FlippedCase], most: int = MOST_ROWS) -> Table:
     rows: list[list[str | Span]] = [
-        [
-            flip.case,
-            _passed(flip.a),
-            _passed(flip.b),
-            Span(flip.direction, "good" if flip.direction == "improved" else "bad"),
-        ]
-        for flip in flips[:most]
+        [each.case, _passed(each.a), Span(_passed(each.b), "bad"), chance(each.p)] for each in found.fell[:most]
     ]
-    return Table(["Case", "A", "B", "Flip"], rows, "lrrl")
+    note = (
+        f"Had nothing changed, the chance of so many failures is {chance(found.p_broad)}, "
+        f"and of such steep falls {chance(found.p_collapse)}. {_first_of(most, len(found.fell))}"
+    )
+    return Card(
+        "Cases that fell", Table(["Case", "Passed in A", "Passed in B", "By chance"], rows, "lrrr"), note.strip()
+    )
 
 
-def cause_table(pair: Comparison, most: int = MOST_ROWS) -> Table:
+def flip_card(pair: Comparison, most: int) -> Card:
+    """The cases that flipped, other than those that fell."""
+    fell = {each.case for each in pair.regression.fell}
+    flips = [flip for flip in pair.flips if flip.case not in fell]
+    rows: list[list[str | Span]] = [
+        [case, _passed(a), _passed(b), Span(direction, "good" if direction == "improved" else "bad")]
+        for case, direction, a, b in flips[:most]
+    ]
+    ways = ", ".join(f"{cases:,} {way}" for way, cases in Counter(flip.direction for flip in flips).items())
+    title = f"{'Other cases' if len(flips) < len(pair.flips) else 'Cases'} that flipped: {ways}"
+    return Card(title, Table(["Case", "A", "B", "Flip"], rows, "lrrl"), _first_of(most, len(flips)))
+
+
+def cause_card(pair: Comparison, most: int) -> Card:
     rows = [[f"{MARKS[each.outcome]} {each.cause}", f"{each.a:,}", f"{each.b:,}"] for each in pair.causes[:most]]
-    return Table(["Cause", "Runs of A", "Runs of B"], rows, "lrr")
+    return Card("Causes that moved", Table(["Cause", "Runs of A", "Runs of B"], rows, "lrr"))
 
 
-def overview_table(report: CompareReport) -> Table:
+def _overview_table(report: CompareReport) -> Table:
     def cell(pair: Comparison, measure: str) -> Span:
         change = next(each for each in pair.changes if each.measure == measure)
         told = change.verdict in (ChangeVerdict.BETTER, ChangeVerdict.WORSE)
@@ -290,36 +294,22 @@ def overview_table(report: CompareReport) -> Table:
     return Table(["Candidate", "Verdict", "Cases fell", "Pass rate", "Cost per pass"], rows, "lrrrr")
 
 
-def frontier_table(report: CompareReport) -> Table:
-    any_billed = any(side.billed for side in report.sides)
-    rows: list[list[str | Span]] = [
-        [
-            Span(f"★ {side.name}", "strong") if side.on_frontier else side.name,
-            figures.percent(side.pass_hat_k, 1),
-            " to ".join(map(figures.percent, side.pass_hat_k_range)),
-            _cost_per(side.cost, side.cost_per_run, side.runs.planned),
-            _cost_per(side.cost, side.cost_per_passed_run, side.runs.passed),
-            *([_cost_per(side.billed, None, side.runs.passed) if side.billed else "unknown"] if any_billed else []),
-        ]
-        for side in sorted(report.sides, key=lambda side: (side.cost_per_run is None, side.cost_per_run))
-    ]
-    reliability = f"All {report.k:,} pass" if report.k > 1 else "Pass rate"
-    header = [
-        "Configuration",
-        reliability,
-        "Interval",
-        "Cost per run",
-        "Cost per pass",
-        *["Billed per pass"] * any_billed,
-    ]
-    return Table(header, rows, "l".ljust(len(header), "r"))
-
-
-def _cost_per(cost: Cost, exact: Decimal | None, runs: int) -> str:
-    """The exact figure if there is one, and otherwise what is known over `runs`."""
-    if exact is not None:
-        return figures.money(exact)
-    return figures.cost(replace(cost, known=share(cost.known, runs))) if runs else "no pass"
+def frontier_card(report: CompareReport) -> Card:
+    sides = sorted(report.sides, key=lambda side: (side.cost_per_run is None, side.cost_per_run))
+    columns: dict[str, Sequence[str | Span]] = {
+        "Configuration": [Span(f"★ {side.name}", "strong") if side.on_frontier else side.name for side in sides],
+        f"All {report.k:,} pass" if report.k > 1 else "Pass rate": [figures.percent(s.pass_hat_k, 1) for s in sides],
+        "Interval": [" to ".join(map(figures.percent, side.pass_hat_k_range)) for side in sides],
+        "Cost per run": [
+            cost_per(side.cost, side.runs.planned) if side.cost_per_run is None else figures.money(side.cost_per_run)
+            for side in sides
+        ],
+        "Cost per pass": [cost_per(side.cost, side.runs.passed) for side in sides],
+    }
+    if any(side.billed for side in sides):
+        columns["Billed per pass"] = [cost_per(s.billed, s.runs.passed) if s.billed else "unknown" for s in sides]
+    table = Table(list(columns), list(zip(*columns.values(), strict=True)), "l".ljust(len(columns), "r"))
+    return Card("Cost against reliability", table, "★ on the frontier: no other is both as cheap and as reliable")
 
 
 def limit_lines(report: CompareReport) -> list[str]:
@@ -335,6 +325,4 @@ def limit_lines(report: CompareReport) -> list[str]:
         lines.append("The frontier goes by the measured figures, so neighbours on it may be within noise.")
         if unplaced := [side.name for side in report.sides if side.on_frontier is None]:
             lines.append(f"Not placed on it, as cost is unknown or on another basis: {some(unplaced)}.")
-    if bases := sorted({side.cost.basis for side in report.sides if side.cost.known}):
-        lines.append(f"Cost is {', or '.join(figures.BASIS_LABELS[basis] for basis in bases)}.")
-    return lines
+    return lines + basis_lines(side.cost for side in report.sides)

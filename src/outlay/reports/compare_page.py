@@ -1,102 +1,56 @@
 """A comparison, as a page: the text report's headline and tables, with a chart of each change and of the frontier."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 from outlay.core.words import count
+from outlay.reports import compare as text
 from outlay.reports import figures
-from outlay.reports.compare import (
-    FRONTIER_NOTE,
-    TONES,
-    UNTOLD,
-    amount_text,
-    cause_table,
-    change_table,
-    fell_note,
-    fell_table,
-    flip_table,
-    frontier_table,
-    headline,
-    interval_text,
-    lead_lines,
-    level_text,
-    limit_lines,
-    overall_status,
-    overview_table,
-    pair_headline,
-    pair_status,
-    remark_lines,
-)
-from outlay.reports.document import Table, Tone
+from outlay.reports.compare import TONES, amount_text, interval_text, level_text
 from outlay.reports.page import Axis, Chart, Page, Point, Series, Tile
-from outlay.rounds.compare.report import (
-    Change,
-    ChangeVerdict,
-    ComparedConfiguration,
-    CompareReport,
-    Comparison,
-)
+from outlay.rounds.compare.report import Change, ChangeVerdict, ComparedConfiguration, CompareReport, Comparison
 
-MOST_PAGE_ROWS = 200
+MOST_ROWS = 200
 _COLOURS = {ChangeVerdict.BETTER: "good", ChangeVerdict.WORSE: "bad", ChangeVerdict.UNKNOWN: "warn"}
-
-
-class _Section(NamedTuple):
-    pair: Comparison
-    headline: str
-    status: str
-    tone: Tone
-    fell: Table
-    fell_note: str
-    tiles: list[Tile]
-    charts: list[Chart | None]
-    changes: Table
-    remarks: list[str]
-    flips: Table
-    causes: Table
+_CHARTS = {"share": "Change in quality", "money": "Change in cost", "seconds": "Change in time"}
 
 
 def page(report: CompareReport) -> Page:
-    several = len(report.pairs) > 1
-    status = overall_status(report)
+    status, has_frontier = text.overall_status(report), len(report.sides) > 2
     return Page(
         "compare",
+        styles=["assets/compare.css"],
         report=report,
-        headline=headline(report),
-        tone="dim" if status in UNTOLD else TONES[status],
-        lead=lead_lines(report),
-        sides_note=FRONTIER_NOTE,
-        candidates=_candidate_charts(report.pairs) if several else [],
-        overview=overview_table(report) if several else None,
-        frontier=_frontier_chart(report) if len(report.sides) > 2 else None,
-        sides=frontier_table(report) if len(report.sides) > 2 else None,
+        headline=text.headline(report),
+        tone="dim" if status in text.UNTOLD else TONES[status],
+        lead=text.lead_lines(report),
+        candidates=_candidate_charts(report.pairs) if len(report.pairs) > 1 else [],
+        frontier=_frontier_chart(report) if has_frontier else None,
+        sides=text.frontier_card(report)._replace(title="Configurations") if has_frontier else None,
         sections=[_section(pair) for pair in report.pairs],
-        limits=limit_lines(report),
+        limits=text.limit_lines(report),
     )
 
 
-def _section(pair: Comparison) -> _Section:
-    quality = [(each.label, each) for each in pair.changes if each.unit == "share"]
-    cost = [(each.label, each) for each in pair.changes if each.unit == "money"]
-    time = [(each.label, each) for each in pair.changes if each.unit == "seconds"]
-    return _Section(
-        pair,
-        pair_headline(pair),
-        pair_status(pair),
-        TONES[pair_status(pair)],
-        fell_table(pair, MOST_PAGE_ROWS),
-        fell_note(pair, MOST_PAGE_ROWS),
-        [_tile(each) for each in pair.changes if not each.field and each.b is not None],
-        [
-            _interval_chart("Change in quality", quality),
-            _interval_chart("Change in cost", cost),
-            _interval_chart("Change in time", time),
+def _section(pair: Comparison) -> dict[str, Any]:
+    """All that the page shows of one candidate against its baseline."""
+    return {
+        "pair": pair,
+        "headline": text.pair_headline(pair),
+        "lead": text.pair_lines(pair),
+        "status": text.pair_status(pair),
+        "tone": TONES[text.pair_status(pair)],
+        "fell": text.fell_card(pair, MOST_ROWS),
+        "tiles": [_tile(each) for each in pair.changes if not each.field and each.b is not None],
+        "charts": [
+            _interval_chart(title, [(each.label, each) for each in pair.changes if each.unit == unit])
+            for unit, title in _CHARTS.items()
         ],
-        change_table(pair),
-        remark_lines(pair),
-        flip_table(pair.flips, MOST_PAGE_ROWS),
-        cause_table(pair, MOST_PAGE_ROWS),
-    )
+        "changes": text.change_table(pair),
+        "remarks": text.remark_lines(pair),
+        "flips": text.flip_card(pair, MOST_ROWS),
+        "causes": text.cause_card(pair, MOST_ROWS),
+    }
 
 
 def _tile(change: Change) -> Tile:
@@ -157,8 +111,8 @@ def _frontier_chart(report: CompareReport) -> Chart | None:
         return None
 
     def dot(side: ComparedConfiguration) -> Point:
-        text = f"{figures.percent(side.pass_hat_k, 1)} at {figures.money(side.cost_per_run)} a run"
-        return Point(side.name, text, side.cost_per_run or 0, side.pass_hat_k)
+        said = f"{figures.percent(side.pass_hat_k, 1)} at {figures.money(side.cost_per_run)} a run"
+        return Point(side.name, said, side.cost_per_run or 0, side.pass_hat_k)
 
     def whisker(side: ComparedConfiguration) -> Point:
         low, high = side.pass_hat_k_range

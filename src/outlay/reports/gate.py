@@ -1,6 +1,6 @@
 """A round, as text: the verdict and its reasons first, then the runs, reliability and spend."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from outlay.core.money import Cost
@@ -10,8 +10,9 @@ from outlay.core.words import count, some
 from outlay.reports import figures
 from outlay.reports.document import Bullets, Document, Heading, Part, Span, Table, Tone
 from outlay.reports.figures import MARKS
-from outlay.rounds.diagnosis import differences
+from outlay.reports.round_words import basis_lines, cost_per, cut, error_line, wrong_items
 from outlay.rounds.grid import CaseResult, Slot
+from outlay.rounds.load import is_own
 from outlay.rounds.report import ConfigurationResult, GateReport
 
 MOST_ROWS = 40
@@ -24,23 +25,23 @@ _TONES: dict[str | None, Tone] = {"released": "good", "passed": "good", "failed"
 
 
 def document(report: GateReport) -> Document:
-    results = report.configurations
-    parts: list[Part] = []
+    results, part = report.configurations, report.round.plan.part
     # An own round's notes bear on its verdict. An imported one's say how its file was read.
-    notes, on_the_file = (report.round.notes, ()) if report.round.origin == "Outlay" else ((), report.round.notes)
-    if len(results) > 1:
-        parts.append(Span(headline_of_round(report), _TONES.get(report.verdict, "strong")))
-        parts += [Bullets(stated)] if (stated := [*policy_lines(report), *notes]) else []
-        parts.append(overview_table(report))
-        parts += _caveat_parts(report)
-    if len(results) > MOST_DETAILED:
-        shared = [line for line in in_all([each.reasons for each in results]) if line not in stated]
-        parts.append(Bullets([*shared, "Name one with --configuration to see why its runs did not pass."]))
+    notes, on_the_file = (report.round.notes, ()) if is_own(report.round) else ((), report.round.notes)
+    under_the_cost: list[Part] = [Bullets(report.round.cost_caveats, "warn")] if report.round.cost_caveats else []
+    if len(results) == 1:
+        parts = [*_configuration_parts(results[0], part, notes), *under_the_cost]
     else:
-        for result in results:
-            parts += [Heading(f"Configuration {result.configuration}")] if len(results) > 1 else []
-            parts += _configuration_parts(result, report.round.plan.part, notes if len(results) == 1 else ())
-        parts += _caveat_parts(report) if len(results) == 1 else []
+        stated = [*policy_lines(report), *notes]
+        parts = [Span(headline_of_round(report), _TONES.get(report.verdict, "strong"))]
+        parts += [Bullets(stated)] if stated else []
+        parts += [overview_table(report), *under_the_cost]
+        if len(results) > MOST_DETAILED:
+            shared = [line for line in in_all([each.reasons for each in results]) if line not in stated]
+            parts.append(Bullets([*shared, "Name one with --configuration to see why its runs did not pass."]))
+        else:
+            for result in results:
+                parts += [Heading(f"Configuration {result.configuration}"), *_configuration_parts(result, part, ())]
     if caveats := [*on_the_file, *limit_lines(report)]:
         parts += [Heading("What this does not show"), Bullets(caveats)]
     return parts
@@ -103,35 +104,21 @@ def policy_lines(report: GateReport) -> list[str]:
 def overview_table(report: GateReport) -> Table:
     results = report.configurations
     columns: dict[str, Sequence[str | Span]] = {"Configuration": [each.configuration for each in results]}
+    passed = [f"{each.cases.passed:,}/{each.cases.planned:,}" for each in results]
     if report.verdict:
         columns["Verdict"] = [Span(each.verdict or "none", _TONES.get(each.verdict, "plain")) for each in results]
-        columns["Cases"] = [_cases_passed(each) for each in results]
+        columns["Cases"] = passed
         columns["pass^1"] = [figures.percent(each.pass_hat_k[0], 1) for each in results]
     else:
-        columns["Accepted"] = [_cases_passed(each) for each in results]
+        columns["Accepted"] = passed
     columns["Cost"] = [figures.cost(each.cost) for each in results]
     if any(each.billed for each in results):
         columns["Billed"] = [figures.cost(each.billed) if each.billed else "unknown" for each in results]
-    columns["Per pass" if report.verdict else "Per accepted"] = [cost_per_pass(each) for each in results]
+    columns["Per pass" if report.verdict else "Per accepted"] = [
+        cost_per(each.cost, each.runs.passed) for each in results
+    ]
     align = ("ll" if report.verdict else "l").ljust(len(columns), "r")
     return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], align, main=1)
-
-
-def _caveat_parts(report: GateReport) -> list[Part]:
-    """What the cost may lack, which goes right under it."""
-    return [Bullets(report.round.cost_caveats, "warn")] if report.round.cost_caveats else []
-
-
-def _cases_passed(result: ConfigurationResult) -> str:
-    return f"{result.cases.passed:,}/{result.cases.planned:,}"
-
-
-def cost_per_pass(result: ConfigurationResult) -> str:
-    if result.known_cost_per_passed_run is None:
-        return "no pass"
-    if result.cost.unknown and not result.cost.known:
-        return "unknown"
-    return ("≥" if result.cost.unknown else "") + figures.money(result.known_cost_per_passed_run)
 
 
 def limit_lines(report: GateReport) -> list[str]:
@@ -146,12 +133,10 @@ def limit_lines(report: GateReport) -> list[str]:
         lines.append(
             "Retries give no release verdict. `outlay summarize ROUND` has the cost per accepted task in full."
         )
-    if bases := sorted({each.cost.basis for each in report.configurations if each.cost.known}):
-        book = f" Rates: {round.price_book}." if round.price_book else ""
-        if any(each.billed for each in report.configurations):
-            book += " Billed is what the gateway said that it charged for the same calls."
-        lines.append(f"Cost is {', or '.join(figures.BASIS_LABELS[basis] for basis in bases)}.{book}")
-    return lines
+    more = f" Rates: {round.price_book}." if round.price_book else ""
+    if any(each.billed for each in report.configurations):
+        more += " Billed is what the gateway said that it charged for the same calls."
+    return lines + basis_lines((each.cost for each in report.configurations), more)
 
 
 def _configuration_parts(result: ConfigurationResult, part: str, notes: Sequence[str]) -> Iterator[Part]:
@@ -226,31 +211,22 @@ def cause_table(result: ConfigurationResult) -> Table:
 
 
 def _difference_lines(row: CaseResult) -> Iterator[list[str]]:
-    lines = [
-        f"{each.field}{label}{_counted(items)}"
-        for each in differences(row)
-        for label, items in ((" lacks ", each.missing), (" adds ", each.unexpected), (": ", each.details))
-        if items
-    ]
-    errors = Counter(
-        f"{attempt.stop_reason or 'error'}: {_error_line(attempt.error)}"
-        for slot in row.slots
-        if slot.outcome is not Outcome.PASSED and (attempt := slot.deciding) and attempt.error.strip()
-    )
-    for number, line in enumerate([*lines, *([_counted(errors, 2)] if errors else [])]):
+    """What was wrong in a case's runs, each thing with the number of runs that it was in."""
+    wrong: dict[str, Counter[str]] = defaultdict(Counter)
+    errors: Counter[str] = Counter()
+    for slot in row.slots:
+        if slot.outcome is not Outcome.PASSED and (attempt := slot.deciding):
+            for start, items in wrong_items(attempt.scores if slot.outcome is Outcome.FAILED else ()):
+                wrong[start].update(items)
+            if line := error_line(attempt.error):
+                errors[f"{attempt.stop_reason or 'error'}: {line}"] += 1
+    lines = [start + _counted(items) for start, items in wrong.items()] + ([_counted(errors, 2)] if errors else [])
+    for number, line in enumerate(lines):
         yield ["" if number else row.case.id, line]
 
 
-def _error_line(error: str) -> str:
-    """The line that says most: the last of a Python traceback, and the first of any other text."""
-    return error.strip().splitlines()[-1 if "Traceback (most recent call last)" in error else 0]
-
-
 def _counted(items: Counter[str], most: int = 5) -> str:
-    def shown(item: str, runs: int) -> str:
-        return (item if len(item) <= 160 else item[:159] + "…") + (f" ×{runs:,}" if runs > 1 else "")
-
-    return some([shown(item, runs) for item, runs in items.most_common()], most)
+    return some([cut(item, 160) + (f" ×{runs:,}" if runs > 1 else "") for item, runs in items.most_common()], most)
 
 
 def _reliability_table(result: ConfigurationResult) -> Table:
@@ -285,7 +261,7 @@ def spend_rows(result: ConfigurationResult) -> list[list[str]]:
         ["Tokens", used],
         ["Cost", _cost(spend.cost)],
         ["Billed", _cost(spend.billed) if spend.billed else ""],
-        ["Per passed run", cost_per_pass(result)],
+        ["Per passed run", cost_per(spend.cost, runs.passed)],
         ["Judge", _cost(result.judge_spend.cost) + ", apart" if result.judge_spend != NO_SPEND else ""],
         ["Elapsed", _time(result.elapsed_seconds, result.undated)],
         ["Summed run time", _time(result.run_seconds, result.untimed)],

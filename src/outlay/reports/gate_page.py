@@ -1,48 +1,22 @@
 """A round, as a page: the text report's headline and tables, with tiles, charts and the grid of runs."""
 
-from typing import NamedTuple
+from typing import Any
 
 from outlay.core.money import Cost
 from outlay.core.round import Outcome
 from outlay.core.words import count
 from outlay.reports import figures
+from outlay.reports import gate as text
 from outlay.reports.document import Table
 from outlay.reports.figures import MARKS
-from outlay.reports.gate import (
-    MOST_ROWS,
-    cause_table,
-    cost_per_pass,
-    field_table,
-    headline,
-    headline_of_round,
-    in_all,
-    limit_lines,
-    overview_table,
-    policy_lines,
-    reason_lines,
-    spend_rows,
-    unknown_parts,
-)
 from outlay.reports.page import Axis, Chart, Page, Point, Series, Tile
+from outlay.reports.round_words import cost_per
+from outlay.rounds.grid import attempts_of
 from outlay.rounds.report import ConfigurationResult, GateReport
 
 COSTLIEST_RUNS = 8
 MOST_POINTS = 100
 _COLOURS = {Outcome.PASSED: "good", Outcome.FAILED: "bad", Outcome.UNJUDGED: "warn"}
-
-
-class _Section(NamedTuple):
-    """All that the page shows of one configuration, but for its grid."""
-
-    result: ConfigurationResult
-    headline: str
-    reasons: list[str]
-    tiles: list[Tile]
-    causes: Table
-    fields: Table
-    reliability: Chart
-    costliest: Chart | None
-    spend: Table
 
 
 def page(report: GateReport) -> Page:
@@ -51,35 +25,36 @@ def page(report: GateReport) -> Page:
     sections = [_section(result, report.round.plan.part) for result in report.configurations]
     verdicts = [result.verdict for result in report.configurations]
     # Where verdicts differ, what all share is not the reason for the worst.
-    reasons = in_all([each.reasons for each in sections]) if len(set(verdicts)) == 1 else []
+    reasons = text.in_all([each["reasons"] for each in sections]) if len(set(verdicts)) == 1 else []
     if len(sections) > 1:
-        reasons = list(dict.fromkeys([*policy_lines(report), *reasons]))
+        reasons = list(dict.fromkeys([*text.policy_lines(report), *reasons]))
     return Page(
         "gate",
         scripts=["assets/grid.js"],
         report=report,
-        headline=headline_of_round(report),
+        headline=text.headline_of_round(report),
         reasons=reasons,
-        overview=overview_table(report) if len(sections) > 1 else None,
+        overview=text.overview_table(report) if len(sections) > 1 else None,
         sections=sections,
         first=verdicts.index(report.verdict),
-        grid=grid_data(report, MOST_ROWS),
-        limits=[*report.round.notes, *limit_lines(report)],
+        grid=grid_data(report),
+        limits=[*report.round.notes, *text.limit_lines(report)],
     )
 
 
-def _section(result: ConfigurationResult, part: str) -> _Section:
-    return _Section(
-        result,
-        headline(result, part),
-        reason_lines(result),
-        _tiles(result),
-        cause_table(result),
-        field_table(result),
-        _reliability_chart(result),
-        _costliest_runs_chart(result),
-        Table([], spend_rows(result)),
-    )
+def _section(result: ConfigurationResult, part: str) -> dict[str, Any]:
+    """All that the page shows of one configuration, but for its grid."""
+    return {
+        "result": result,
+        "headline": text.headline(result, part),
+        "reasons": text.reason_lines(result),
+        "tiles": _tiles(result),
+        "causes": text.cause_table(result),
+        "fields": text.field_table(result),
+        "reliability": _reliability_chart(result) if result.repeats > 1 else None,
+        "costliest": _costliest_runs_chart(result),
+        "spend": Table([], text.spend_rows(result)),
+    }
 
 
 def _tiles(result: ConfigurationResult) -> list[Tile]:
@@ -89,20 +64,18 @@ def _tiles(result: ConfigurationResult) -> list[Tile]:
         Tile(
             "Runs passed", f"{runs.passed:,} of {runs.planned:,}", f"{runs.failed:,} failed, {runs.unjudged:,} unjudged"
         ),
-        Tile(
-            f"pass^{result.repeats}",
-            figures.percent(result.pass_hat_k[-1], 1),
-            "of cases pass every run",
-        ),
+        Tile(f"pass^{result.repeats}", figures.percent(result.pass_hat_k[-1], 1), "of cases pass every run"),
         _cost_tile("Cost", result.cost),
         *([_cost_tile("Billed", result.billed)] if result.billed else []),
-        Tile("Per passed run", cost_per_pass(result), "failures' cost included"),
+        Tile("Per passed run", cost_per(result.cost, runs.passed), "failures' cost included"),
         Tile("Elapsed", "≥" + elapsed if is_floor else elapsed, count(result.attempts, "attempt")),
     ]
 
 
 def _cost_tile(label: str, cost: Cost) -> Tile:
-    return Tile(label, figures.cost(cost), unknown_parts(cost) if cost.unknown else figures.BASIS_LABELS[cost.basis])
+    return Tile(
+        label, figures.cost(cost), text.unknown_parts(cost) if cost.unknown else figures.BASIS_LABELS[cost.basis]
+    )
 
 
 def _reliability_chart(result: ConfigurationResult) -> Chart:
@@ -125,8 +98,7 @@ def _reliability_chart(result: ConfigurationResult) -> Chart:
 
 
 def _costliest_runs_chart(result: ConfigurationResult) -> Chart | None:
-    attempts = (attempt for row in result.by_case for slot in row.slots for attempt in slot.attempts)
-    priced = (attempt for attempt in attempts if attempt.spend.cost.known)
+    priced = (attempt for attempt in attempts_of(result.by_case) if attempt.spend.cost.known)
     costliest = sorted(priced, key=lambda attempt: attempt.spend.cost.known, reverse=True)[:COSTLIEST_RUNS]
     if not costliest:
         return None

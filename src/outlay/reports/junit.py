@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from outlay.core.round import Outcome, Verdict
 from outlay.reports.gate import headline, safety_lines, spend_rows, vendor_error_lines
+from outlay.reports.round_words import blocked_calls, cut, error_end, wrong_items
 from outlay.rounds.diagnosis import causes_of
 from outlay.rounds.grid import Slot
 from outlay.rounds.report import ConfigurationResult, GateReport
@@ -73,15 +74,15 @@ def _verdict(result: ConfigurationResult, report: GateReport) -> Element:
 
 def _run(classname: str, case: str, slot: Slot, excuse: str) -> Element:
     test = Element("testcase", classname=classname, name=f"{case} [run {slot.repeat}]")
-    if times := [attempt.seconds for attempt in slot.attempts if attempt.seconds is not None]:
-        test.set("time", f"{sum(times):.3f}")
+    if (seconds := slot.seconds) is not None:
+        test.set("time", f"{seconds:.3f}")
     if slot.outcome is not Outcome.PASSED:
         message = "; ".join(causes_of(slot))
         if excuse:
-            problem = SubElement(test, "skipped", message=_cut(f"{excuse} ({message})"))
+            problem = SubElement(test, "skipped", message=cut(f"{excuse} ({message})", MOST_CHARACTERS))
         else:
             tag = "failure" if slot.outcome is Outcome.FAILED else "error"
-            problem = SubElement(test, tag, message=_cut(message), type=slot.outcome.value)
+            problem = SubElement(test, tag, message=cut(message, MOST_CHARACTERS), type=slot.outcome.value)
         problem.text = "\n".join(evidence(slot))
     return test
 
@@ -92,21 +93,7 @@ def evidence(slot: Slot) -> Iterator[str]:
     if attempt is None:
         yield "This run was planned, but left no record."
         return
-    for score in attempt.scores:
-        if score.passed is False:
-            found = (
-                (" lacks ", ", ".join(score.missing)),
-                (" adds ", ", ".join(score.unexpected)),
-                (": ", score.detail),
-            )
-            yield from (_cut(f"{score.field}{label}{text}") for label, text in found if text)
-    for block in attempt.blocks:
-        yield _cut(f"{block.tool} was blocked by {block.rule}: {block.reason}")
-    if error := attempt.error.strip():
-        yield (
-            error if len(error) <= MOST_CHARACTERS else "…" + error[-MOST_CHARACTERS:]
-        )  # a traceback ends with its cause
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= MOST_CHARACTERS else text[:MOST_CHARACTERS] + "…"
+    wrong = (start + ", ".join(items) for start, items in wrong_items(attempt.scores))
+    yield from (cut(line, MOST_CHARACTERS) for line in (*wrong, *blocked_calls(attempt)))
+    if error := error_end(attempt.error, MOST_CHARACTERS):
+        yield error

@@ -12,6 +12,8 @@ from outlay.graders.registry import only_checks_presence
 from outlay.graders.values import normal
 from outlay.reports import figures
 from outlay.reports.figures import MARKS
+from outlay.reports.gate import MOST_ROWS
+from outlay.reports.round_words import blocked_calls, cost_fact, error_end
 from outlay.reports.run_steps import StepStore
 from outlay.reports.trace import as_json
 from outlay.rounds.grid import CaseResult, Slot
@@ -44,18 +46,19 @@ _RULES = {
 }
 
 
-def grid_data(report: GateReport, most_causes: int) -> dict[str, Any]:
-    """What `html/assets/grid.js` reads. Each configuration has a row for each of `cases`, in the same order.
+def grid_data(report: GateReport) -> dict[str, Any]:
+    """What `html/assets/grid.js` reads. Each configuration has a row for each of `cases`, or None for one left out.
 
     A row is a function that is called as it is written, so that a large round's rows are never all held at once.
     """
     share = PAGE_CHARACTERS // max(len(report.round.attempts), 1)
     room = max(LEAST_CHARACTERS, min(MOST_CHARACTERS, share))
     steps = StepStore(report.round.attempts)
+    positions = {case.id: position for position, case in enumerate(report.round.plan.cases)}
     return {
         "steps": steps.lines,
         "cases": [_case(case, room) for case in report.round.plan.cases],
-        "configurations": [_configuration(each, room, most_causes, steps) for each in report.configurations],
+        "configurations": [_configuration(each, positions, room, steps) for each in report.configurations],
     }
 
 
@@ -113,22 +116,25 @@ def _goal(expected: Expectation) -> dict[str, Any]:
         texts = [] if wanted is None else [str(wanted)]
     if expected.mode == "exact_set" and not texts:
         rule = "must be empty"
-    rule += (
-        "" if expected.tolerance is None else f", within {expected.tolerance}"
-    ) + ", in any case" * expected.ignore_case
+    if expected.tolerance is not None:
+        rule += f", within {expected.tolerance}"
+    if expected.ignore_case:
+        rule += ", in any case"
     return _without_empty(field=expected.field, rule=rule, wanted=texts, note=expected.note)
 
 
-def _configuration(result: ConfigurationResult, room: int, most_causes: int, steps: StepStore) -> dict[str, Any]:
-    positions = {row.case.id: position for position, row in enumerate(result.by_case)}
+def _configuration(
+    result: ConfigurationResult, positions: dict[str, int], room: int, steps: StepStore
+) -> dict[str, Any]:
+    rows = {row.case.id: partial(_row, row, room, steps) for row in result.by_case}
     return {
         "name": result.configuration,
         "excuses": [(positions[case], excuse) for case, excuse in result.policy.excuses().items()],
         "causes": [
             (f"{MARKS[cause.outcome]} {cause.cause}", [positions[case] for case in cause.cases])
-            for cause in result.causes[:most_causes]
+            for cause in result.causes[:MOST_ROWS]
         ],
-        "rows": [partial(_row, row, room, steps) for row in result.by_case],
+        "rows": list(map(rows.get, positions)),
     }
 
 
@@ -143,14 +149,12 @@ def _run(goals: Goals, slot: Slot, room: int, steps: StepStore) -> tuple[str, st
 
 
 def _attempt(goals: Goals, attempt: Attempt, room: int, steps: StepStore) -> dict[str, Any]:
-    error = attempt.error.strip()
     return _without_empty(
         outcome=attempt.outcome,
         facts=list(_facts(attempt)),
         stop=attempt.stop_reason if attempt.outcome is not Outcome.PASSED else "",
-        # A traceback ends with its cause.
-        error=error if len(error) <= room else "…" + error[-room:],
-        blocks=[f"{block.tool} was blocked by {block.rule}: {block.reason}" for block in attempt.blocks],
+        error=error_end(attempt.error, room),
+        blocks=blocked_calls(attempt),
         fields=_fields(goals, attempt, room),
         steps=steps.reference(attempt),
     )
@@ -159,7 +163,7 @@ def _attempt(goals: Goals, attempt: Attempt, room: int, steps: StepStore) -> dic
 def _facts(attempt: Attempt) -> Iterator[str]:
     spend = attempt.spend
     yield from attempt.models
-    yield figures.cost(spend.cost) if spend.cost.known or not spend.cost.unknown else "cost unknown"
+    yield cost_fact(spend.cost)
     if spend.tokens.total:
         yield f"{'≥' if spend.unmetered else ''}{spend.tokens.prompt:,} tokens in, {spend.tokens.output:,} out"
     if attempt.seconds is not None:

@@ -10,6 +10,7 @@ from outlay.core.usage import ModelCall, ToolCall
 from outlay.core.words import count, some
 from outlay.reports import figures
 from outlay.reports.document import Bullets, Document, Heading, Part, Span, Table, Tone
+from outlay.reports.round_words import basis_lines, blocked_calls, cost_fact, error_line, wrong_items
 from outlay.rounds.trace import Difference, Trace, tokens_of, was_refused
 
 MOST_CHARACTERS = 240
@@ -50,7 +51,7 @@ def step_facts(call: ModelCall) -> list[str]:
     if tokens := tokens_of(call):
         facts.append(f"{tokens.prompt:,} in, {tokens.output:,} out")
     if call.cost.known or call.cost.unknown:
-        facts.append(figures.cost(call.cost) if call.cost.known else "cost unknown")
+        facts.append(cost_fact(call.cost))
     if call.seconds is not None:
         facts.append(figures.duration(call.seconds))
     if call.unknown:
@@ -141,8 +142,7 @@ def _notes(report: Trace, calls: Sequence[ModelCall]) -> Iterator[str]:
         yield "With `trace: full`, a suite also keeps messages, and tools' arguments and results."
     if any(run.difference for run in report.runs):
         yield "≠ marks where the runs part. Messages that both sent are left out."
-    for basis in dict.fromkeys(call.cost.basis for call in calls if call.cost.known):
-        yield f"Cost is {figures.BASIS_LABELS[basis]}."
+    yield from basis_lines(call.cost for call in calls)
 
 
 def _has_text(call: ModelCall) -> bool:
@@ -150,20 +150,15 @@ def _has_text(call: ModelCall) -> bool:
 
 
 def _totals(attempt: Attempt) -> str:
-    cost = attempt.spend.cost
-    facts = [attempt.outcome.value, figures.cost(cost) if cost.known or not cost.unknown else "cost unknown"]
+    facts = [attempt.outcome.value, cost_fact(attempt.spend.cost)]
     return ", ".join(facts if attempt.seconds is None else [*facts, figures.duration(attempt.seconds)])
 
 
 def _faults(attempt: Attempt) -> list[Part]:
-    faults = [f"{block.tool} was blocked by {block.rule}: {block.reason}" for block in attempt.blocks]
+    faults = blocked_calls(attempt)
     if attempt.outcome is not Outcome.PASSED and (attempt.stop_reason or attempt.error):
-        faults.append(": ".join(filter(None, [attempt.stop_reason, attempt.error.strip().rpartition("\n")[2]])))
-    for score in attempt.scores:
-        if score.passed is False:
-            wrong = {"missing": score.missing, "unexpected": score.unexpected}
-            said = [f"{name} {some(items)}" for name, items in wrong.items() if items] or [score.detail or "failed"]
-            faults.append(f"{'output' if score.field == '$' else score.field}: {'; '.join(said)}")
+        faults.append(": ".join(filter(None, [attempt.stop_reason, error_line(attempt.error)])))
+    faults += [start + some(items) for start, items in wrong_items(attempt.scores)]
     return [Bullets([_cut(fault, MOST_CHARACTERS) for fault in faults], "bad")] if faults else []
 
 

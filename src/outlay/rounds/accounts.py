@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from outlay.accounting.attempts import AttemptRow, AttemptTotals
 from outlay.accounting.columns import ATTEMPT_COLUMNS, COST_COLUMNS, TASK_COLUMNS
@@ -22,20 +22,14 @@ from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.money import Basis, Cost, plain, plain_or_none
 from outlay.core.plan import Case
 from outlay.core.round import Attempt, Outcome, Round
-from outlay.core.stop_reasons import StopReason, can_be_resumed
+from outlay.core.stop_reasons import StopReason
 from outlay.core.words import count
 from outlay.files.output import write_files
 from outlay.files.spreadsheet import escape_formula, verbatim_csv
 from outlay.files.text import StrPath
 from outlay.rounds.cheapest import with_intervals
-from outlay.rounds.grid import grids
+from outlay.rounds.grid import CaseResult, Slot, bill_of, grids, slots_of
 from outlay.rounds.load import load_round
-
-_SUMMED = (
-    *("planned_tasks", "observed_tasks", "attempts", "unique_accepted_tasks", "first_attempt_successful_tasks"),
-    *("cost", "failed_attempts", "failed_cost", "input_uncached_tokens", "input_cached_tokens", "output_tokens"),
-    "cumulative_attempt_duration_seconds",
-)
 
 
 def summarize_round(
@@ -71,61 +65,38 @@ def summarize_round(
 
 def summary_of(round: Round, configurations: Iterable[str] = ()) -> Summary:
     plan, bases = round.plan, _cost_bases(round)
-    attempts: dict[str, list[Attempt]] = defaultdict(list)
-    for attempt in _real_attempts(round):
-        attempts[attempt.configuration].append(attempt)
-    planned = planned_names(configurations, plan.configurations)
+    round = replace(round, attempts=tuple(_real_attempts(round)))
+    planned, rows = planned_names(configurations, plan.configurations), grids(round)
+    unrun = grids(replace(round, plan=replace(plan, configurations=tuple({*planned} - rows.keys()))))
     summaries, overall = [], []
-    for name in sorted({*plan.configurations, *planned}):
-        cases, basis = [case.id for case in plan.cases_of(name)], bases.get(name, "list")
-        by_repeat = defaultdict(list)
-        for attempt in attempts[name]:
-            by_repeat[attempt.repeat].append(attempt)
-        for repeat in range(1, plan.repeats + 1):
-            summary = _configuration_summary(name, by_repeat[repeat], cases, basis)
-            summaries.append(replace(summary, repeat=repeat if plan.repeats > 1 else None))
-        overall.append(_over_all_repeats(summaries[-plan.repeats :]))
-    overall, cheapest = with_intervals(overall, attempts, plan)
+    for name, cases in sorted((rows | unrun).items()):
+        summarize = partial(_configuration_summary, name, bases.get(name, "list"))
+        if plan.repeats == 1:
+            summaries.append(summarize({row.case.id: row.slots[0] for row in cases}))
+            overall.append(summaries[-1])
+            continue
+        for at in range(plan.repeats):
+            summaries.append(replace(summarize({row.case.id: row.slots[at] for row in cases}), repeat=at + 1))
+        overall.append(summarize({f"{row.case.id} #{slot.repeat}": slot for row in cases for slot in row.slots}))
+    overall, cheapest = with_intervals(overall, rows, plan)
     kinds: set[Basis] = set(bases.values()) or {"list"}
-    warnings = tuple(dict.fromkeys((*plan_warnings(planned, plan.configurations), *_caveats(round), *round.notes)))
+    warnings = dict.fromkeys((*plan_warnings(planned, plan.configurations), *_caveats(round, rows), *round.notes))
     basis_of_all = kinds.pop() if len(kinds) == 1 else None
-    return Summary(tuple(summaries), basis_of_all, round.source, warnings, overall=tuple(overall), cheapest=cheapest)
-
-
-def _over_all_repeats(repeats: Sequence[ConfigurationSummary]) -> ConfigurationSummary:
-    def total(name: str) -> Any:
-        parts = [getattr(each, name) for each in repeats]
-        return None if None in parts else Cost.sum(parts) if isinstance(parts[0], Cost) else sum(parts)
-
-    if len(repeats) == 1:
-        return repeats[0]
-    statuses, judged = {each.status for each in repeats}, [each.judge_cost for each in repeats if each.judge_cost]
-    summary = replace(
-        max(repeats, key=lambda each: each.attempts),
-        **{name: total(name) for name in _SUMMED},
-        status=statuses.pop() if len(statuses) == 1 else "incomplete",
-        not_attempted=tuple(sorted(f"{task} #{each.repeat}" for each in repeats for task in each.not_attempted)),
-        judge_cost=Cost.sum(judged) if judged else None,
-        repeat=None,
+    return Summary(
+        tuple(summaries), basis_of_all, round.source, tuple(warnings), overall=tuple(overall), cheapest=cheapest
     )
-    each_task = summary.known_cost_per_accepted_task
-    return replace(summary, cost_per_accepted_task=each_task.total if each_task else None)
 
 
 def _is_billed(round: Round, wanted: Basis | None) -> bool:
     """Whether to report gateways' bills: if they were asked for, or by default if they cover all that was spent."""
     if wanted not in (None, "billed") or not any(attempt.spend.billed for attempt in round.attempts):
         return False
-    return wanted == "billed" or not any(_bill(attempt).unknown for attempt in round.attempts)
+    return wanted == "billed" or not any(bill_of(attempt.spend).unknown for attempt in round.attempts)
 
 
 def _as_billed(round: Round) -> Round:
-    attempts = (replace(each, spend=replace(each.spend, cost=_bill(each))) for each in round.attempts)
+    attempts = (replace(each, spend=replace(each.spend, cost=bill_of(each.spend))) for each in round.attempts)
     return replace(round, attempts=tuple(attempts))
-
-
-def _bill(attempt: Attempt) -> Cost:
-    return attempt.spend.billed or Cost(unknown=int(attempt.spend.cost.total != 0), basis="billed")
 
 
 def tables_of(round: Round) -> dict[str, str]:
@@ -173,12 +144,14 @@ def _cost_bases(round: Round) -> dict[str, Basis]:
     return bases
 
 
-def _configuration_summary(
-    name: str, attempts: Sequence[Attempt], cases: Sequence[str], basis: Basis
-) -> ConfigurationSummary:
-    totals = AttemptTotals(Manifest({case: at for at, case in enumerate(cases)}), basis)
-    totals.add(_attempt_row(attempt, totals.manifest.positions[attempt.case]) for attempt in attempts)
+def _configuration_summary(name: str, basis: Basis, tasks: dict[str, Slot]) -> ConfigurationSummary:
+    totals = AttemptTotals(Manifest({task: at for at, task in enumerate(tasks)}), basis)
+    totals.add(_attempt_row(attempt, at) for at, slot in enumerate(tasks.values()) for attempt in slot.attempts)
     (summary,) = totals.summaries([name])
+    # A slot that would have a try left if only one were allowed has had no whole try.
+    cut_off = sum(bool(slot.attempts) and slot.has_tries_left(1) for slot in tasks.values())
+    summary = replace(summary, cut_off_tasks=cut_off)
+    attempts = [attempt for slot in tasks.values() for attempt in slot.attempts]
     if any(attempt.spend.unmetered for attempt in attempts):
         summary = replace(summary, input_uncached_tokens=None, input_cached_tokens=None, output_tokens=None)
     if any(_seconds(attempt) is None for attempt in attempts):
@@ -279,23 +252,16 @@ def _refuse_unknowns(attempts: Sequence[Attempt], source: str) -> None:
     problems.check()
 
 
-def _caveats(round: Round) -> Iterator[str]:
+def _caveats(round: Round, rows: dict[str, tuple[CaseResult, ...]]) -> Iterator[str]:
     if "cases" in round.plan.inferred:
         yield "the planned cases were read off the results, so one with no run is not counted; name them with --cases"
-    attempts = _real_attempts(round)
+    attempts, allowed = round.attempts, round.plan.max_attempts or 1
     if unjudged := sum(attempt.outcome is Outcome.UNJUDGED for attempt in attempts):
         yield f"{count(unjudged, 'attempt')} had no verdict: counted as not accepted, with their cost"
     if cached := sum(attempt.stop_reason == StopReason.CACHED for attempt in attempts):
         yield f"a cache answered {cached:,} of those, so their repeats are not independent; run with the cache off"
-    if unfinished := _unfinished_slots(round):
+    begun = (slot for cases in rows.values() for slot in slots_of(cases) if slot.attempts)
+    if unfinished := sum(slot.has_tries_left(allowed) for slot in begun):
         yield f"{count(unfinished, 'run')} stopped early or had tries left, so these figures are not the round's last"
     if unmetered := sum(bool(attempt.spend.unmetered) for attempt in attempts):
         yield f"the tokens of {count(unmetered, 'attempt')} are unknown"
-
-
-def _unfinished_slots(round: Round) -> int:
-    """How many slots were begun and not accepted, and had fewer whole tries than the plan allows."""
-    allowed = round.plan.max_attempts or 1
-    slots = (slot for results in grids(round).values() for result in results for slot in result.slots)
-    unaccepted = (slot.attempts for slot in slots if slot.attempts and slot.outcome is not Outcome.PASSED)
-    return sum(sum(not can_be_resumed(each.stop_reason) for each in tries) < allowed for tries in unaccepted)

@@ -1,34 +1,38 @@
 """What the next round will cost and take, from earlier ones."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from outlay.core.json_form import fields_json
 from outlay.core.memory import uncollected
-from outlay.core.money import EXACT, Basis, Cost, plain_or_none, share
+from outlay.core.money import EXACT, Basis, Cost, share
 from outlay.core.plan import Plan
+from outlay.core.policy import allowance
 from outlay.core.round import NO_SPEND, Attempt, Outcome, Round
 from outlay.core.stop_reasons import StopReason, is_whole_run
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
 from outlay.graders.cases import load_cases
 from outlay.rounds.diagnosis import unpriced
-from outlay.rounds.grid import Slot, elapsed_seconds, grids, span_of
+from outlay.rounds.grid import Slot, elapsed_seconds, grids, slots_of, span_of
 from outlay.rounds.load import RoundPath, load_history
-from outlay.rounds.policy import PolicyChoice
-from outlay.rounds.release import LEAST_CHANCE, ReleaseOutlook, release_outlook
+from outlay.rounds.policy import PolicyChoice, in_words
+from outlay.stats.passing import CaseHistory, chance_within
 from outlay.stats.repeats import ROUND_SPEED_SPREAD
 from outlay.stats.student import t_quantile
 
 LEVEL = 0.8
+LEAST_CHANCE = 0.001
+"""Below this the chance of a release is too rough to divide a cost by."""
 _NORMAL_QUANTILE = 1.28155
 """For `LEVEL`, written out since `statistics` is slow to import."""
 T = TypeVar("T", Decimal, float)
-RunsByConfiguration = dict[str, list[tuple[Attempt, ...]]]
-"""By configuration, the attempts of each earlier run."""
+EarlierRuns = dict[str, list[Slot]]
+"""For each planned configuration, the earlier runs in which the agent worked to an end."""
 
 
 class Range(NamedTuple, Generic[T]):
@@ -39,53 +43,40 @@ class Range(NamedTuple, Generic[T]):
     high: T | None
 
 
+class ReleaseOutlook(NamedTuple):
+    """How likely the next round is to meet its policy, and so what a release is expected to cost."""
+
+    policy: str
+    """In words."""
+    chance: float
+    """That every configuration meets the policy in one round."""
+    by_configuration: dict[str, float]
+    expected_cost: Decimal | None
+    """The round's cost, the judge's included, over `chance`. None if that is unknown, or the chance is too small."""
+
+
 @dataclass(frozen=True, slots=True)
 class Budget:
     """What a planned round is expected to cost and take."""
 
+    runs: int
+    cost: Range[Decimal] | None
+    seconds: Range[float] | None
+    judge_cost: Range[Decimal] | None
+    release: ReleaseOutlook | None
+    """None if the plan has retries, or a configuration has no earlier verdict on any case that gates."""
+    basis: Basis
     cases: int
     repeats: int
     configurations: tuple[str, ...]
-    runs: int
     history_runs: int
-    cost: Range[Decimal] | None
-    basis: Basis
-    judge_cost: Range[Decimal] | None
-    seconds: Range[float] | None
-    release: ReleaseOutlook | None
-    """None if the history has no verdicts, or the plan has retries."""
     notes: tuple[str, ...]
     """What the history lacks, and what was assumed."""
     price_books: tuple[str, ...]
     """The price books that priced the history."""
 
     def to_json(self) -> dict[str, Any]:
-        def money(amounts: Range[Decimal] | None) -> dict[str, str | None] | None:
-            return dict(zip(Range._fields, map(plain_or_none, amounts), strict=True)) if amounts else None
-
-        release = self.release
-        return {
-            "runs": self.runs,
-            "cost": money(self.cost),
-            "seconds": self.seconds._asdict() if self.seconds else None,
-            "judge_cost": money(self.judge_cost),
-            "release": release
-            and {
-                "policy": release.policy,
-                "chance": release.chance,
-                "by_configuration": release.by_configuration,
-                "expected_cost": plain_or_none(release.cost),
-            },
-            "currency": "USD",
-            "basis": self.basis,
-            "level": LEVEL,
-            "cases": self.cases,
-            "repeats": self.repeats,
-            "configurations": self.configurations,
-            "history_runs": self.history_runs,
-            "notes": self.notes,
-            "price_books": self.price_books,
-        }
+        return fields_json(self) | {"currency": "USD", "level": LEVEL}
 
 
 @uncollected()
@@ -115,59 +106,57 @@ def budget_round(
 
 def project_budget(history: Sequence[Round], plan: Plan) -> Budget:
     """The budget of `plan`. Cost scales each configuration's mean run, and time the time waited, gaps included."""
-    runs: RunsByConfiguration = defaultdict(list)
-    whole: list[Slot] = []
-    lost = cached = 0
-    for round in history:
-        for name, rows in grids(round).items():
-            slots = [slot for row in rows for slot in row.slots] if name in plan.configurations else []
-            for slot in slots:
-                if is_whole_run(reason := slot.stop_reason):
-                    runs[name].append(slot.attempts)
-                    whole.append(slot)
-                elif reason == StopReason.CACHED:
-                    cached += 1
-                elif slot.attempts or not round.sampled:
-                    lost += 1
-    attempts = [attempt for each in runs.values() for run in each for attempt in run]
-    bases = {attempt.spend.cost.basis for attempt in attempts if attempt.spend.cost.known}
-    notes = [*_history_notes(plan, runs, lost), *unpriced(attempts)]
+    runs, notes = _earlier_runs(history, plan)
+    attempts = [attempt for each in runs.values() for run in each for attempt in run.attempts]
+    notes += unpriced(attempts)
     notes += dict.fromkeys(caveat for round in history for caveat in round.cost_caveats)
-    if cached:
-        notes.append(f"A cache answered {count(cached, 'run')} of the history, which the means leave out.")
+    bases = {attempt.spend.cost.basis for attempt in attempts if attempt.spend.cost.known}
     if len(bases) > 1:
         notes.append("Recorded costs and list prices are never added; project one --configuration at a time.")
-    judged = any(attempt.judge_spend != NO_SPEND for attempt in attempts)
     seconds = _projected_seconds(history, plan, runs, notes)
-    if seconds and all(round.sampled for round in history):
-        notes.append("The pilot's start-up is scaled along with its runs, so the time errs long.")
+    judged = any(attempt.judge_spend is not NO_SPEND and attempt.judge_spend != NO_SPEND for attempt in attempts)
     cost = _projected_cost(plan, runs, lambda attempt: attempt.spend.cost) if len(bases) < 2 else None
     judge_cost = _projected_cost(plan, runs, lambda attempt: attempt.judge_spend.cost) if judged else None
-    release = release_outlook(plan, whole)
-    if release and release.chance >= LEAST_CHANCE and cost and (judge_cost or not judged):
-        one_round = EXACT.add(cost.expected, judge_cost.expected if judge_cost else 0)
-        release = replace(release, cost=_rounded(share(one_round, Decimal(release.chance))))
     return Budget(
+        runs=plan.runs,
+        cost=cost,
+        seconds=seconds,
+        judge_cost=judge_cost,
+        release=_release_outlook(plan, runs, [cost, judge_cost] if judged else [cost]),
+        basis=min(bases, default="list"),
         cases=len(plan.cases),
         repeats=plan.repeats,
         configurations=plan.configurations,
-        runs=plan.runs,
         history_runs=sum(map(len, runs.values())),
-        cost=cost,
-        basis=min(bases, default="list"),
-        judge_cost=judge_cost,
-        release=release,
-        seconds=seconds,
         notes=tuple(notes),
         price_books=tuple(dict.fromkeys(round.price_book for round in history if round.price_book)),
     )
 
 
-def _history_notes(plan: Plan, runs: RunsByConfiguration, lost: int) -> Iterator[str]:
-    if unseen := [name for name in plan.configurations if not runs[name]]:
+def _earlier_runs(history: Sequence[Round], plan: Plan) -> tuple[EarlierRuns, list[str]]:
+    """The runs to project from, and notes on what they lack."""
+    runs: EarlierRuns = {name: [] for name in plan.configurations}
+    lost = cached = 0
+    for round in history:
+        for name, rows in grids(round).items():
+            for slot in slots_of(rows if name in runs else ()):
+                if is_whole_run(reason := slot.stop_reason):
+                    runs[name].append(slot)
+                elif reason == StopReason.CACHED:
+                    cached += 1
+                elif slot.attempts or not round.sampled:
+                    lost += 1
+    notes = list(_history_notes(plan, runs, lost))
+    if cached:
+        notes.append(f"A cache answered {count(cached, 'run')} of the history, which the means leave out.")
+    return runs, notes
+
+
+def _history_notes(plan: Plan, runs: EarlierRuns, lost: int) -> Iterator[str]:
+    if unseen := [name for name, each in runs.items() if not each]:
         yield f"There is no earlier run of {some(unseen)}."
         return
-    every = [run for each in runs.values() for run in each]
+    every = [run.attempts for each in runs.values() for run in each]
     if lost:
         yield f"The history is partial: {lost:,} of its {count(lost + len(every), 'run')} left no whole record."
     if unknown := sum(any(attempt.spend.cost.unknown for attempt in run) for run in every):
@@ -178,11 +167,31 @@ def _history_notes(plan: Plan, runs: RunsByConfiguration, lost: int) -> Iterator
         yield f"The history has no run of {count(new, 'case')}; the others' mean stands in."
 
 
-def _projected_cost(plan: Plan, runs: RunsByConfiguration, cost_of: Callable[[Attempt], Cost]) -> Range[Decimal] | None:
+def _release_outlook(plan: Plan, runs: EarlierRuns, costs: Sequence[Range[Decimal] | None]) -> ReleaseOutlook | None:
+    if plan.max_attempts:
+        return None
+    chances = {}
+    for name, earlier in runs.items():
+        allowed = allowance(plan.policy, plan.cases_of(name), plan.repeats)
+        decided = [run for run in earlier if run.attempts[0].case in allowed.by_case and not run.might_have_passed]
+        if all(run.outcome is Outcome.UNJUDGED for run in decided):
+            return None  # crashes alone, as for want of a key, say nothing of the agent
+        made = Counter(run.attempts[0].case for run in decided)
+        missed = Counter(run.attempts[0].case for run in decided if run.outcome is not Outcome.PASSED)
+        cases = [CaseHistory(missed[case], made[case], most) for case, most in allowed.by_case.items()]
+        chances[name] = chance_within(cases, plan.repeats, allowed.in_all)
+    chance, expected = math.prod(chances.values()), None
+    if chance >= LEAST_CHANCE and all(costs):
+        expected = _rounded(share(Cost.sum(Cost(each.expected) for each in costs if each).known, Decimal(chance)))
+    words = in_words(plan.policy, plan.repeats) if plan.policy else "every run passes"
+    return ReleaseOutlook(words, chance, chances, expected)
+
+
+def _projected_cost(plan: Plan, runs: EarlierRuns, cost_of: Callable[[Attempt], Cost]) -> Range[Decimal] | None:
     planned = _planned_runs(plan)
     samples, expected = [], Decimal(0)
-    for name, new_runs in zip(plan.configurations, planned, strict=True):
-        costs = (cost_of(run[0]) if len(run) == 1 else Cost.sum(map(cost_of, run)) for run in runs[name])
+    for earlier, new_runs in zip(runs.values(), planned, strict=True):
+        costs = (Cost.sum(map(cost_of, tries)) if tries[1:] else cost_of(tries[0]) for _, _, tries in earlier)
         known = [cost for cost in costs if not cost.unknown]
         if not known:
             return None
@@ -191,11 +200,8 @@ def _projected_cost(plan: Plan, runs: RunsByConfiguration, cost_of: Callable[[At
     factor = _range_factor(samples, planned)
     if factor is None:
         return Range(_rounded(expected), None, None)
-    return Range(
-        _rounded(expected),
-        _rounded(share(expected, Decimal(factor))),
-        _rounded(EXACT.multiply(expected, Decimal(factor))),
-    )
+    low, high = share(expected, Decimal(factor)), EXACT.multiply(expected, Decimal(factor))
+    return Range(_rounded(expected), _rounded(low), _rounded(high))
 
 
 def _planned_runs(plan: Plan) -> list[int]:
@@ -208,14 +214,12 @@ def _rounded(amount: Decimal) -> Decimal:
 
 
 def _projected_seconds(
-    history: Sequence[Round], plan: Plan, runs: RunsByConfiguration, notes: list[str]
+    history: Sequence[Round], plan: Plan, runs: EarlierRuns, notes: list[str]
 ) -> Range[float] | None:
-    if not all(runs[name] for name in plan.configurations):
+    """The time to wait. What it assumes is added to `notes`."""
+    if not all(runs.values()):
         return None
-    samples = [
-        [sum(attempt.seconds or 0 for attempt in run) for run in runs[name] if run[-1].seconds is not None]
-        for name in plan.configurations
-    ]
+    samples = [[run.seconds or 0 for run in each if run.attempts[-1].seconds is not None] for each in runs.values()]
     planned = _planned_runs(plan)
     timings = [timing for round in history if (timing := _elapsed_time(round))]
     if timings:
@@ -225,6 +229,8 @@ def _projected_seconds(
         notes.append("The history has no start and finish times, so the time is for one run after another.")
     else:
         return None
+    if all(round.sampled for round in history):
+        notes.append("The pilot's start-up is scaled along with its runs, so the time errs long.")
     # The next round has a speed of its own, and so had each earlier one.
     drift = ROUND_SPEED_SPREAD * math.sqrt(1 + 1 / (len(timings) or len(history)))
     factor = _range_factor(samples, planned, drift)

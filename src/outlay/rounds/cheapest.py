@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from outlay.accounting.report import ConfigurationSummary
 from outlay.core.plan import Plan
-from outlay.core.round import Attempt, Outcome
+from outlay.rounds.grid import CaseResult, attempts_of
 from outlay.stats.paired import Ratio, log_ratio
 
 ALPHA = 0.05
@@ -19,11 +19,11 @@ _LEAST_CASES_ACCEPTED = 3
 
 
 def with_intervals(
-    summaries: Sequence[ConfigurationSummary], attempts: Mapping[str, Sequence[Attempt]], plan: Plan
+    summaries: Sequence[ConfigurationSummary], rows: Mapping[str, Sequence[CaseResult]], plan: Plan
 ) -> tuple[list[ConfigurationSummary], str | None]:
     """The summaries with their intervals, and the configuration that is cheapest beyond noise, if one is."""
     priced = sorted((each for each in summaries if each.cost_per_accepted_task), key=_unit_cost)
-    ratios = {each.configuration: _by_case(attempts[each.configuration], plan, each.configuration) for each in priced}
+    ratios = {each.configuration: _by_case(rows[each.configuration]) for each in priced}
     result = [
         replace(each, interval=_interval(each, ratios[each.configuration])) if each.configuration in ratios else each
         for each in summaries
@@ -44,15 +44,10 @@ def _unit_cost(summary: ConfigurationSummary) -> Decimal:
     return summary.cost_per_accepted_task or Decimal(0)
 
 
-def _by_case(attempts: Sequence[Attempt], plan: Plan, configuration: str) -> Ratio:
+def _by_case(rows: Sequence[CaseResult]) -> Ratio:
     """Each case's cost, and how many of its repeats were accepted."""
-    costs = {case.id: 0.0 for case in plan.cases_of(configuration)}
-    accepted: dict[str, set[int]] = {case: set() for case in costs}
-    for attempt in attempts:
-        costs[attempt.case] += float(attempt.spend.cost.known)
-        if attempt.outcome is Outcome.PASSED:
-            accepted[attempt.case].add(attempt.repeat)
-    return Ratio(list(costs.values()), list(map(len, accepted.values())))
+    costs = [sum(float(attempt.spend.cost.known) for attempt in attempts_of([row])) for row in rows]
+    return Ratio(costs, [row.passed for row in rows])
 
 
 def _has_enough(ratio: Ratio) -> bool:

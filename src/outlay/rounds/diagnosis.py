@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from outlay.core.plan import Plan
@@ -10,7 +9,7 @@ from outlay.core.round import Attempt, FieldScore, Outcome
 from outlay.core.stop_reasons import StopReason
 from outlay.core.words import count, some
 from outlay.graders.registry import only_checks_presence
-from outlay.rounds.grid import CaseResult, Slot
+from outlay.rounds.grid import CaseResult, Slot, slots_of
 
 _FAILURE_BY_MODE = {
     "equals": "another value",
@@ -23,8 +22,7 @@ _FAILURE_BY_MODE = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class FieldResult:
+class FieldResult(NamedTuple):
     """One field over all the judged runs. The item counts are pooled over those where it is an `exact_set`."""
 
     graded: int
@@ -42,12 +40,10 @@ class FieldResult:
         return self.matched / (self.matched + self.missing) if self.matched + self.missing else None
 
     def to_json(self) -> dict[str, Any]:
-        counts = {name: getattr(self, name) for name in ("graded", "passed", "matched", "missing", "unexpected")}
-        return {"precision": self.precision, "recall": self.recall, **counts}
+        return {"precision": self.precision, "recall": self.recall, **self._asdict()}
 
 
-@dataclass(frozen=True, slots=True)
-class Cause:
+class Cause(NamedTuple):
     """Runs that failed, or went unjudged, in one way. A run that failed on two fields is under two causes."""
 
     outcome: Outcome
@@ -55,56 +51,27 @@ class Cause:
     runs: int
     cases: tuple[str, ...]
 
-    def to_json(self) -> dict[str, Any]:
-        return {"outcome": self.outcome, "cause": self.cause, "runs": self.runs, "cases": self.cases}
-
-
-class Difference(NamedTuple):
-    """How one field of one case differed from its goal state. Each item has the number of runs it was in."""
-
-    field: str
-    missing: Counter[str]
-    unexpected: Counter[str]
-    details: Counter[str]
-
-
-def differences(row: CaseResult) -> list[Difference]:
-    found: dict[str, Difference] = {}
-    for slot in row.slots:
-        attempt = slot.deciding
-        for score in attempt.scores if attempt and slot.outcome is Outcome.FAILED else ():
-            if score.passed is False:
-                difference = found.setdefault(score.field, Difference(score.field, Counter(), Counter(), Counter()))
-                difference.missing.update(score.missing)
-                difference.unexpected.update(score.unexpected)
-                difference.details.update([score.detail] if score.detail else [])
-    return list(found.values())
-
 
 def field_results(rows: Sequence[CaseResult]) -> dict[str, FieldResult]:
-    runs: dict[str, list[list[FieldScore]]] = defaultdict(list)
-    for row in rows:
-        for slot in row.slots:
-            if slot.outcome is not Outcome.UNJUDGED and (attempt := slot.deciding):
-                of_this_run: dict[str, list[FieldScore]] = {}
-                for score in attempt.scores:
-                    if score.passed is not None:
-                        of_this_run.setdefault(score.field, []).append(score)
-                for field, scores in of_this_run.items():
-                    runs[field].append(scores)
-    return {field: _field_result(each) for field, each in runs.items()}
-
-
-def _field_result(runs: list[list[FieldScore]]) -> FieldResult:
-    """Each run has a score for each of the field's modes."""
-    sets = [score for scores in runs for score in scores if score.mode == "exact_set"]
-    return FieldResult(
-        graded=len(runs),
-        passed=sum(all(score.passed for score in scores) for scores in runs),
-        matched=sum(score.matched for score in sets),
-        missing=sum(len(score.missing) for score in sets),
-        unexpected=sum(len(score.unexpected) for score in sets),
-    )
+    """A field may be scored in several modes, and passes in a run only if it passes in them all."""
+    graded, failed, matched, missing, unexpected = (defaultdict[str, int](int) for _ in range(5))
+    for slot in slots_of(rows):
+        attempt = slot.deciding if slot.outcome is not Outcome.UNJUDGED else None
+        passed: dict[str, bool] = {}
+        for score in attempt.scores if attempt else ():
+            if score.passed is not None:
+                passed[score.field] = score.passed and passed.get(score.field, True)
+                if score.mode == "exact_set":
+                    matched[score.field] += score.matched
+                    missing[score.field] += len(score.missing)
+                    unexpected[score.field] += len(score.unexpected)
+        for field, has_passed in passed.items():
+            graded[field] += 1
+            failed[field] += not has_passed
+    return {
+        field: FieldResult(runs, runs - failed[field], matched[field], missing[field], unexpected[field])
+        for field, runs in graded.items()
+    }
 
 
 def causes(rows: Sequence[CaseResult]) -> tuple[Cause, ...]:

@@ -6,18 +6,27 @@ from dataclasses import replace
 
 from outlay.core.errors import OutlayError
 from outlay.core.memory import uncollected
-from outlay.core.money import Cost, share
 from outlay.core.plan import Plan
 from outlay.core.policy import unused_tags
-from outlay.core.round import Blocker, Outcome, Round, Spend, Verdict
-from outlay.core.stop_reasons import StopReason, can_be_resumed
+from outlay.core.round import NO_SPEND, Blocker, Round, Spend, Verdict
+from outlay.core.stop_reasons import StopReason
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
 from outlay.rounds import diagnosis
-from outlay.rounds.grid import CaseResult, Slot, elapsed_seconds, grids, span_of
+from outlay.rounds.grid import (
+    CaseResult,
+    RunCounts,
+    attempts_of,
+    cost_per,
+    elapsed_seconds,
+    grids,
+    slots_of,
+    span_of,
+    spends_of,
+)
 from outlay.rounds.load import RoundPath, is_own, load_round
 from outlay.rounds.policy import PolicyChoice, PolicyResult, judge_policy
-from outlay.rounds.report import CaseCounts, ConfigurationResult, GateReport, RunCounts
+from outlay.rounds.report import CaseCounts, ConfigurationResult, GateReport
 from outlay.stats.repeats import failure_rate_bound, pass_at_k, pass_hat_k
 
 
@@ -50,20 +59,21 @@ def gate(
     if is_own(loaded) and plan != loaded.plan:
         remedy = "leave out the policy's flags; to change it, edit the suite and run a new round"
         raise OutlayError("a round's policy is frozen before it runs", remedy, loaded.source)
-    return judge_round(replace(loaded, plan=plan), recall_floor)
+    if recall_floor is not None:
+        plan = replace(plan, recall_floor=recall_floor)
+    return judge_round(replace(loaded, plan=plan))
 
 
-def judge_round(round: Round, recall_floor: float | None = None) -> GateReport:
+def judge_round(round: Round) -> GateReport:
     """The verdict on a loaded round, with the figures behind it."""
     plan = round.plan
-    floor = plan.recall_floor if recall_floor is None else recall_floor
-    results = tuple(_judge_configuration(round, name, rows, floor) for name, rows in grids(round).items())
-    slots = (slot for result in results for row in result.by_case for slot in row.slots)
+    results = tuple(_judge_configuration(round, name, rows) for name, rows in grids(round).items())
+    slots = slots_of(row for result in results for row in result.by_case)
     return GateReport(
         round,
         None if plan.max_attempts else _worst(result.verdict for result in results),
         results,
-        unfinished=plan.max_attempts is not None and any(_has_tries_left(slot, plan.max_attempts) for slot in slots),
+        unfinished=plan.max_attempts is not None and any(slot.has_tries_left(plan.max_attempts) for slot in slots),
         uncovered=tuple(diagnosis.uncovered(plan)),
         failure_rate_bound=failure_rate_bound(plan.repeats),
     )
@@ -74,39 +84,15 @@ def _worst(verdicts: Iterable[Verdict | None]) -> Verdict:
     return next((each for each in (Verdict.FAILED, Verdict.INCOMPLETE) if each in found), Verdict.RELEASED)
 
 
-def _has_tries_left(slot: Slot, max_attempts: int) -> bool:
-    made = sum(not can_be_resumed(attempt.stop_reason) for attempt in slot.attempts)
-    return slot.outcome is not Outcome.PASSED and made < max_attempts
-
-
-def _judge_configuration(
-    round: Round, name: str, rows: tuple[CaseResult, ...], recall_floor: float | None
-) -> ConfigurationResult:
-    plan = round.plan
+def _judge_configuration(round: Round, name: str, rows: tuple[CaseResult, ...]) -> ConfigurationResult:
+    plan, runs, attempts = round.plan, RunCounts.of(*rows), attempts_of(rows)
     passes = [row.passed for row in rows]
-    cases = CaseCounts(
-        len(rows),
-        passes.count(plan.repeats),
-        sum(row.failed > 0 for row in rows),
-        sum(row.unjudged > 0 for row in rows),
-    )
-    runs = RunCounts(
-        len(rows) * plan.repeats, sum(passes), sum(row.failed for row in rows), sum(row.unjudged for row in rows)
-    )
-    attempts = [attempt for row in rows for slot in row.slots for attempt in slot.attempts]
-    missing = sum(not slot.attempts for row in rows for slot in row.slots)
-    spend = Spend.sum(attempt.spend for attempt in attempts)
-    if missing and not round.journalled:  # a run that left no record may have called the model all the same
-        spend = Spend.sum([spend, Spend(cost=Cost(unknown=missing), unmetered=missing)])
-    per_pass = share(spend.cost.known, runs.passed) if runs.passed else None
+    spend = Spend.sum(spends_of(round, rows))
     blocks = Counter(block for attempt in attempts for block in attempt.blocks)
     fields = diagnosis.field_results(rows)
     policy = judge_policy(plan, rows, chosen_afterwards=not is_own(round))
-    blockers = [
-        *policy.blockers,
-        *_blockers(plan, blocks.total()),
-        *(each for each in round.holds if each.configuration in (None, name)),
-    ]
+    holds = (each for each in round.holds if each.configuration in (None, name))
+    blockers = [*policy.blockers, *_blockers(plan, blocks.total()), *holds]
     blockers.sort(key=lambda blocker: blocker.verdict is not Verdict.FAILED)
     times = [attempt.seconds for attempt in attempts if attempt.seconds is not None]
     spans = list(filter(None, map(span_of, attempts)))
@@ -116,24 +102,23 @@ def _judge_configuration(
         verdict=None if plan.max_attempts else _worst(blocker.verdict for blocker in blockers),
         reasons=_reasons(plan, runs, policy, blockers),
         policy=policy,
-        warnings=(
-            *_policy_warnings(plan),
-            *_recall_warnings(fields, recall_floor),
-            *diagnosis.unpriced(attempts),
-            *diagnosis.differing_bills(attempts),
-        ),
+        warnings=(*_warnings(plan, fields), *diagnosis.unpriced(attempts), *diagnosis.differing_bills(attempts)),
         repeats=plan.repeats,
-        cases=cases,
+        cases=CaseCounts(
+            planned=len(rows),
+            passed=passes.count(plan.repeats),
+            failed=sum(row.failed > 0 for row in rows),
+            incomplete=sum(row.unjudged > 0 for row in rows),
+        ),
         runs=runs,
         attempts=len(attempts),
-        retries=len(attempts) - (runs.planned - missing),
+        retries=len(attempts) - sum(bool(slot.attempts) for slot in slots_of(rows)),
         vendor_errors=sum(attempt.stop_reason == StopReason.VENDOR_ERROR for attempt in attempts),
         pass_hat_k=tuple(pass_hat_k(passes, plan.repeats)),
         pass_at_k=tuple(pass_at_k(passes, plan.repeats)),
         spend=spend,
-        judge_spend=Spend.sum(attempt.judge_spend for attempt in attempts),
-        cost_per_passed_run=None if spend.cost.unknown else per_pass,
-        known_cost_per_passed_run=per_pass,
+        judge_spend=Spend.sum(attempt.judge_spend for attempt in attempts if attempt.judge_spend is not NO_SPEND),
+        cost_per_passed_run=cost_per(spend.cost, runs.passed),
         elapsed_seconds=elapsed_seconds(spans) if waited is None else waited,
         undated=len(attempts) - len(spans) if waited is None else 0,
         run_seconds=float(f"{sum(times):.3f}") if times else None,
@@ -168,12 +153,10 @@ def _reasons(plan: Plan, runs: RunCounts, policy: PolicyResult, blockers: Sequen
     return tuple(filter(None, [*lines, "" if blockers or policy.rules else clean]))
 
 
-def _policy_warnings(plan: Plan) -> Iterator[str]:
+def _warnings(plan: Plan, fields: dict[str, diagnosis.FieldResult]) -> Iterator[str]:
     if plan.policy and not plan.part and (unused := unused_tags(plan.policy, plan.cases)):
         yield f"No case is tagged {some(unused)}, so that part of the policy guards nothing."
-
-
-def _recall_warnings(fields: dict[str, diagnosis.FieldResult], floor: float | None) -> Iterator[str]:
+    floor = plan.recall_floor
     for name, field in fields.items():
         if floor is not None and field.recall is not None and field.recall < floor:
             found = f"{field.matched:,} of {field.matched + field.missing:,} expected items found"

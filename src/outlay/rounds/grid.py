@@ -1,13 +1,15 @@
 """Lays a round's attempts on its plan: cases by repeats, with a slot for every run that was planned."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
+from outlay.core.money import Cost, share
 from outlay.core.plan import Case
-from outlay.core.round import Attempt, Outcome, Round
-from outlay.core.stop_reasons import StopReason
+from outlay.core.round import UNKNOWN_SPEND, Attempt, Outcome, Round, Spend
+from outlay.core.stop_reasons import StopReason, can_be_resumed, might_have_passed
 
 Span = tuple[float, float]
 """When an attempt started and finished, in Unix seconds."""
@@ -33,6 +35,21 @@ class Slot(NamedTuple):
         attempt = self.deciding
         return attempt.stop_reason if attempt else StopReason.MISSING
 
+    @property
+    def might_have_passed(self) -> bool:
+        """Whether the run has no verdict, through no fault of the agent's."""
+        return self.outcome is Outcome.UNJUDGED and might_have_passed(self.stop_reason)
+
+    @property
+    def seconds(self) -> float | None:
+        """The time of the attempts that have one."""
+        times = [attempt.seconds for attempt in self.attempts if attempt.seconds is not None]
+        return sum(times) if times else None
+
+    def has_tries_left(self, max_attempts: int) -> bool:
+        made = sum(not can_be_resumed(attempt.stop_reason) for attempt in self.attempts)
+        return self.outcome is not Outcome.PASSED and made < max_attempts
+
     def to_json(self) -> dict[str, Any]:
         record: dict[str, Any] = {"run": self.repeat, "outcome": self.outcome}
         if len(self.attempts) != 1:
@@ -51,6 +68,18 @@ class Slot(NamedTuple):
         return record | {key: value for key, value in why.items() if value}
 
 
+class RunCounts(NamedTuple):
+    planned: int
+    passed: int
+    failed: int
+    unjudged: int
+
+    @staticmethod
+    def of(*rows: "CaseResult") -> "RunCounts":
+        each = ((len(row.slots), row.passed, row.failed, row.unjudged) for row in rows)
+        return RunCounts(*map(sum, zip(*each, strict=True)))
+
+
 @dataclass(frozen=True, slots=True)
 class CaseResult:
     """A row of the grid. A case can be both failed and incomplete."""
@@ -64,6 +93,11 @@ class CaseResult:
     @property
     def status(self) -> str:
         return "failed" if self.failed else "incomplete" if self.unjudged else "passed"
+
+    @property
+    def maybe_passed(self) -> int:
+        """How many of the unjudged runs might have passed."""
+        return sum(slot.might_have_passed for slot in self.slots) if self.unjudged else 0
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -103,6 +137,30 @@ def _slot(repeat: int, tries: Sequence[Attempt], retries_allowed: bool) -> Slot:
     decisive = Outcome.PASSED if retries_allowed else Outcome.FAILED
     outcome = decisive if any(attempt.outcome is decisive for attempt in attempts) else attempts[-1].outcome
     return Slot(repeat, outcome, attempts)
+
+
+def slots_of(rows: Iterable[CaseResult]) -> Iterator[Slot]:
+    return (slot for row in rows for slot in row.slots)
+
+
+def attempts_of(rows: Iterable[CaseResult]) -> list[Attempt]:
+    return [attempt for row in rows for slot in row.slots for attempt in slot.attempts]
+
+
+def spends_of(round: Round, rows: Sequence[CaseResult]) -> list[Spend]:
+    """What each attempt spent. Without a journal, a run that left no record may have called the model all the same."""
+    missing = 0 if round.journalled else sum(not slot.attempts for row in rows if row.unjudged for slot in row.slots)
+    return [attempt.spend for attempt in attempts_of(rows)] + [UNKNOWN_SPEND] * missing
+
+
+def bill_of(spend: Spend) -> Cost:
+    """What a gateway charged. That is unknown if it gave no bill and something was spent."""
+    return spend.billed or Cost(unknown=int(spend.cost.total != 0), basis="billed")
+
+
+def cost_per(cost: Cost, runs: int) -> Decimal | None:
+    """None while any of the cost is unknown, or with no runs."""
+    return share(cost.known, runs) if runs and not cost.unknown else None
 
 
 def elapsed_seconds(spans: Sequence[Span]) -> float | None:

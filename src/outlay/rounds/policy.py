@@ -9,8 +9,7 @@ from outlay.core.errors import OutlayError, quoted
 from outlay.core.money import plain
 from outlay.core.plan import Plan, Policy
 from outlay.core.policy import Allowance, allowance, check_policy, is_critical, passes_needed
-from outlay.core.round import Blocker, Outcome, Verdict
-from outlay.core.stop_reasons import might_have_passed
+from outlay.core.round import Blocker, Verdict
 from outlay.core.words import choose_from, count, some
 from outlay.rounds.grid import CaseResult
 
@@ -156,7 +155,7 @@ def _any_unjudged(by_case: Sequence[int]) -> Iterator[Blocker]:
 def _policy_blockers(policy: Policy, repeats: int, allowed: Allowance, rows: Sequence[CaseResult]) -> Iterator[Blocker]:
     """A crash uses up the allowance, as a failure does. A run that might have passed has to be made or graded."""
     failed = {row.case.id: row.failed for row in rows}
-    crashed = {row.case.id: row.unjudged - _still_open(row) for row in rows if row.unjudged}
+    crashed = {row.case.id: row.unjudged - row.maybe_passed for row in rows if row.unjudged}
     missed = {name: runs + crashed.get(name, 0) for name, runs in failed.items()}
     verdict, misses = (Verdict.INCOMPLETE, missed) if allowed.allows(failed) else (Verdict.FAILED, failed)
     names = set(allowed.cases_over(misses))
@@ -172,11 +171,6 @@ def _policy_blockers(policy: Policy, repeats: int, allowed: Allowance, rows: Seq
         yield Blocker(verdict, f"{total:,} of {runs} {went}, and the pass rate allows {allowed.in_all:,}.")
     is_met = allowed.allows(misses)
     yield from _any_unjudged([row.unjudged - is_met * crashed.get(row.case.id, 0) for row in rows])
-
-
-def _still_open(row: CaseResult) -> int:
-    """The runs with no verdict that might have passed."""
-    return sum(slot.outcome is Outcome.UNJUDGED and might_have_passed(slot.stop_reason) for slot in row.slots)
 
 
 def _with_passes(rows: Sequence[CaseResult]) -> str:

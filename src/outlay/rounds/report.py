@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from outlay.core.money import Cost, plain_or_none
+from outlay.core.json_form import fields_json, json_of
+from outlay.core.money import Cost
 from outlay.core.round import NO_SPEND, Block, Round, Spend, Verdict
 from outlay.core.tokens import Tokens
 from outlay.rounds.diagnosis import Cause, FieldResult
-from outlay.rounds.grid import CaseResult
+from outlay.rounds.grid import CaseResult, RunCounts
 from outlay.rounds.policy import PolicyResult
 
 _EXIT_STATUS = {Verdict.RELEASED: 0, Verdict.FAILED: 1, Verdict.INCOMPLETE: 3}
@@ -21,17 +22,6 @@ class CaseCounts(NamedTuple):
     passed: int
     failed: int
     incomplete: int
-
-
-class RunCounts(NamedTuple):
-    planned: int
-    passed: int
-    failed: int
-    unjudged: int
-
-    @staticmethod
-    def of(row: CaseResult) -> "RunCounts":
-        return RunCounts(len(row.slots), row.passed, row.failed, row.unjudged)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +50,6 @@ class ConfigurationResult:
     judge_spend: Spend
     cost_per_passed_run: Decimal | None
     """All the agent's spend over the passed runs. None while any is unknown, or with no pass."""
-    known_cost_per_passed_run: Decimal | None
-    """The same from the known spend alone, which is a lower bound."""
     elapsed_seconds: float | None
     undated: int
     """Attempts with no known start and finish, which `elapsed_seconds` may not cover."""
@@ -94,37 +82,13 @@ class ConfigurationResult:
 
     def to_json(self) -> dict[str, Any]:
         judge = self.judge_spend
-        return {
-            "configuration": self.configuration,
-            "verdict": self.verdict,
-            "reasons": self.reasons,
-            "policy": self.policy.to_json(),
-            "warnings": self.warnings,
-            "repeats": self.repeats,
-            "cases": self.cases._asdict(),
-            "runs": self.runs._asdict(),
-            "attempts": self.attempts,
-            "retries": self.retries,
-            "vendor_errors": self.vendor_errors,
+        return fields_json(self, without=("spend", "judge_spend", "max_blocks", "by_case")) | {
             "pass_hat_k": {str(k): chance for k, chance in enumerate(self.pass_hat_k, 1)},
             "pass_at_k": {str(k): chance for k, chance in enumerate(self.pass_at_k, 1)},
-            "tokens": self.tokens.to_json(),
-            "unmetered": self.spend.unmetered,
-            "cost": self.cost.to_json(),
-            "billed": self.billed and self.billed.to_json(),
-            "cost_per_passed_run": plain_or_none(self.cost_per_passed_run),
-            "judge": None if judge == NO_SPEND else {"tokens": judge.tokens.to_json(), "cost": judge.cost.to_json()},
-            "elapsed_seconds": self.elapsed_seconds,
-            "undated": self.undated,
-            "run_seconds": self.run_seconds,
-            "untimed": self.untimed,
-            "fields": {name: field.to_json() for name, field in self.fields.items()},
-            "causes": [cause.to_json() for cause in self.causes],
-            "blocks": [
-                {"rule": block.rule, "tool": block.tool, "reason": block.reason, "count": times}
-                for block, times in self.blocks
-            ],
-            "by_case": [row.to_json() for row in self.by_case],
+            "blocks": [fields_json(block) | {"count": times} for block, times in self.blocks],
+            **fields_json(self.spend),
+            "judge": None if judge == NO_SPEND else fields_json(judge, without=("unmetered", "billed")),
+            "by_case": json_of(self.by_case),
         }
 
 

@@ -1,6 +1,6 @@
 """Forecasts of a positive amount from a few earlier ones, pooled across their classes.
 
-The model works on logarithms. Each class has its sum_of_squares mean, drawn toward the grand mean, and all share one
+The model works on logarithms. Each class has its own mean, drawn toward the grand mean, and all share one
 variance, so three items of any class give a range for every class. docs/estimator.md has the formulas.
 """
 

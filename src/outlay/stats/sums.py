@@ -1,11 +1,12 @@
 """The distribution of a sum of independent whole numbers, by convolution."""
 
 from collections.abc import Iterable, Mapping
-from operator import mul
 from typing import NamedTuple
 
 _NEGLIGIBLE = 1e-13
-"""Ends that are less likely are dropped, so that a sum of n terms has about √n values and takes linear time."""
+"""Ends that are less likely are dropped, so that a sum of n terms has about √n values and stays quick."""
+_ONE, _BYTES = 2**62, 16
+"""A chance of 1 as a whole number, and room for the product of two of those."""
 
 
 class Distribution(NamedTuple):
@@ -42,11 +43,16 @@ def _repeated(term: Distribution, times: int) -> Distribution:
 
 
 def _plus(a: Distribution, b: Distribution) -> Distribution:
-    x, backwards, size = a.chances, b.chances[::-1], len(b.chances)
-    chances = [
-        sum(map(mul, x[max(0, end - size) : end], backwards[max(0, size - end) :])) for end in range(1, len(x) + size)
-    ]
-    return _trimmed(a.first + b.first, chances)
+    """Long multiplication convolves two numbers' digits, and Python does it far faster than a loop over floats."""
+    size = (len(a.chances) + len(b.chances) - 1) * _BYTES
+    product = (_as_digits(a) * _as_digits(b)).to_bytes(size)
+    digits = (int.from_bytes(product[at : at + _BYTES]) for at in range(0, size, _BYTES))
+    return _trimmed(a.first + b.first, [digit / _ONE**2 for digit in digits])
+
+
+def _as_digits(term: Distribution) -> int:
+    """One long number, which has a digit of `_BYTES` bytes for each chance."""
+    return int.from_bytes(b"".join(round(chance * _ONE).to_bytes(_BYTES) for chance in term.chances))
 
 
 def _trimmed(first: int, chances: list[float]) -> Distribution:

@@ -7,13 +7,14 @@ from pathlib import PurePath
 from statistics import fmean, mode
 
 from outlay.core.memory import uncollected
-from outlay.core.money import Cost, share
-from outlay.core.round import Round
+from outlay.core.money import Cost
+from outlay.core.round import Outcome, Round
+from outlay.core.stop_reasons import did_no_work
 from outlay.core.words import count, some
 from outlay.files.text import StrPath
-from outlay.rounds.compare.measures import FiguresByCase, changes, figures_by_case
+from outlay.rounds.compare.measures import Side, all_pass_chances, case_figures, changes
 from outlay.rounds.compare.pairing import pair_configurations, shared_cases
-from outlay.rounds.compare.regression import find_regression, regression_notes
+from outlay.rounds.compare.regression import find_regression
 from outlay.rounds.compare.report import (
     CauseChange,
     Change,
@@ -23,10 +24,11 @@ from outlay.rounds.compare.report import (
     Comparison,
     FlippedCase,
 )
-from outlay.rounds.grid import grids
+from outlay.rounds.diagnosis import causes
+from outlay.rounds.grid import CaseResult, RunCounts, attempts_of, cost_per, grids, slots_of
 from outlay.rounds.load import RoundPath, load_round
-from outlay.rounds.report import RunCounts
 from outlay.stats.paired import share_range
+from outlay.stats.regression import can_tell_one_case
 
 LEVEL = 0.95
 FAR_APART = timedelta(hours=6)
@@ -57,18 +59,17 @@ def compare_rounds(a: Round, b: Round, baseline: str | None = None, candidate: s
     """Compare two loaded rounds, or the configurations of one that is passed twice."""
     names = pair_configurations(a, b, baseline, candidate)
     cases, changed, notes = shared_cases(a, b, names)
+    k = min(a.plan.repeats, b.plan.repeats)
     if a is b:
-        before = after = _figures_of(a, [name for pair in names for name in pair], cases, "")
+        before = after = _sides_of(a, [name for pair in names for name in pair], cases, "", k)
     else:
         labels = _labels(a.source, b.source)
-        before = _figures_of(a, [name for name, _ in names], cases, labels[0])
-        after = _figures_of(b, [name for _, name in names], cases, labels[1])
+        before = _sides_of(a, [name for name, _ in names], cases, labels[0], k)
+        after = _sides_of(b, [name for _, name in names], cases, labels[1], k)
         notes += _unpaired_notes(a, before, baseline) + _unpaired_notes(b, after, candidate)
-    k = min(a.plan.repeats, b.plan.repeats)
-    figures = {each.name: each for each in (*before.values(), *after.values())}
-    sides = {side.name: side for side in _with_frontier([_summarize_side(each, k) for each in figures.values()])}
-    pairs = tuple(_comparison(before[x], after[y], sides, k, len(names)) for x, y in names)
-    frontier = sorted((side for side in sides.values() if side.on_frontier), key=lambda side: side.cost_per_run or 0)
+    summaries = _with_frontier({side.summary.name: side.summary for side in (*before.values(), *after.values())})
+    pairs = tuple(_comparison(before[x], after[y], summaries, k, len(names)) for x, y in names)
+    frontier = (side for side in summaries.values() if side.on_frontier)
     return CompareReport(
         verdict=_overall(pair.verdict for pair in pairs),
         cases=len(cases),
@@ -76,8 +77,8 @@ def compare_rounds(a: Round, b: Round, baseline: str | None = None, candidate: s
         k=k,
         level=LEVEL,
         pairs=pairs,
-        sides=tuple(sides.values()),
-        frontier=tuple(frontier),
+        sides=tuple(summaries.values()),
+        frontier=tuple(sorted(frontier, key=lambda side: side.cost_per_run or 0)),
         notes=tuple(dict.fromkeys([*notes, *_round_notes(a, b)])),
     )
 
@@ -91,46 +92,51 @@ def _labels(a: str, b: str) -> tuple[str, str]:
     return "A", "B"
 
 
-def _figures_of(
-    round: Round, configurations: Sequence[str], cases: Sequence[str], label: str
-) -> dict[str, FiguresByCase]:
+def _sides_of(round: Round, configurations: Sequence[str], cases: Sequence[str], label: str, k: int) -> dict[str, Side]:
     by_id = {case.id: case for case in round.plan.cases}
-    plan = replace(round.plan, cases=tuple(map(by_id.__getitem__, cases)))
-    plan = replace(plan, configurations=tuple(dict.fromkeys(configurations)))
+    chosen = tuple(dict.fromkeys(configurations))
+    plan = replace(round.plan, cases=tuple(by_id[case] for case in cases), configurations=chosen)
     several = len(round.plan.configurations) > 1
     return {
-        name: figures_by_case(": ".join(filter(None, (label, name if several else ""))), round, name, rows)
+        name: _side(": ".join(filter(None, (label, name if several else ""))), round, name, rows, k)
         for name, rows in grids(replace(round, plan=plan)).items()
     }
 
 
-def _unpaired_notes(round: Round, paired: dict[str, FiguresByCase], chosen: str | None) -> list[str]:
+def _unpaired_notes(round: Round, paired: dict[str, Side], chosen: str | None) -> list[str]:
     alone = [name for name in round.plan.configurations if name not in paired]
     return [f"Not compared, as only {round.source} has them: {some(alone)}."] if alone and chosen is None else []
 
 
-def _summarize_side(figures: FiguresByCase, k: int) -> ComparedConfiguration:
-    runs, cost, reliability = figures.runs, Cost.sum(figures.costs), fmean(figures.all_pass_chances(k))
-    made = runs.planned - figures.runs_without_work  # or a round that stopped early would look cheap
-    return ComparedConfiguration(
-        name=figures.name,
-        source=figures.round.source,
-        configuration=figures.configuration,
-        repeats=figures.repeats,
+def _side(name: str, round: Round, configuration: str, rows: Sequence[CaseResult], k: int) -> Side:
+    attempts, runs = attempts_of(rows), RunCounts.of(*rows)
+    has_bills = any(attempt.spend.billed for attempt in attempts)
+    cases = [case_figures(round, row, has_bills) for row in rows]
+    cost, reliability = Cost.sum(case.cost for case in cases), fmean(all_pass_chances(rows, k))
+    # Runs in which the agent did no work stay out of the mean, or a round that stopped early would look cheap.
+    unmade = sum(slot.outcome is Outcome.UNJUDGED and did_no_work(slot.stop_reason) for slot in slots_of(rows))
+    starts = (attempt.started_at or attempt.finished_at for attempt in attempts)
+    summary = ComparedConfiguration(
+        name=name,
+        source=round.source,
+        configuration=configuration,
+        repeats=round.plan.repeats,
         runs=runs,
         pass_rate=runs.passed / runs.planned,
         pass_hat_k=reliability,
-        pass_hat_k_range=share_range(reliability, len(figures.rows), LEVEL),
+        pass_hat_k_range=share_range(reliability, len(rows), LEVEL),
         cost=cost,
-        billed=Cost.sum(figures.bills) if figures.bills else None,
-        cost_per_run=None if cost.unknown or not made else share(cost.known, made),
-        cost_per_passed_run=None if cost.unknown or not runs.passed else share(cost.known, runs.passed),
-        started_at=figures.started_at,
+        billed=Cost.sum(case.billed for case in cases if case.billed) if has_bills else None,
+        cost_per_run=cost_per(cost, runs.planned - unmade),
+        cost_per_passed_run=cost_per(cost, runs.passed),
+        started_at=min(filter(None, starts), default=round.started_at),
     )
+    return Side(summary, round, rows, cases, causes(rows))
 
 
-def _with_frontier(sides: Sequence[ComparedConfiguration]) -> list[ComparedConfiguration]:
+def _with_frontier(by_name: dict[str, ComparedConfiguration]) -> dict[str, ComparedConfiguration]:
     """The sides, with `on_frontier` set for those on the commonest basis of cost. The pass rate breaks ties."""
+    sides = by_name.values()
     basis = mode([side.cost.basis for side in sides if side.cost_per_run] or ["list"])
     placed = [
         side for side in sides if side.cost_per_run is not None and (side.cost.basis == basis or not side.cost_per_run)
@@ -141,26 +147,30 @@ def _with_frontier(sides: Sequence[ComparedConfiguration]) -> list[ComparedConfi
         quality, other_quality = (one.pass_hat_k, one.pass_rate), (other.pass_hat_k, other.pass_rate)
         return cost <= other_cost and quality >= other_quality and (cost, quality) != (other_cost, other_quality)
 
-    beaten = {side.name: any(beats(other, side) for other in placed) for side in placed}
-    return [replace(side, on_frontier=not beaten[side.name]) if side.name in beaten else side for side in sides]
+    return by_name | {
+        side.name: replace(side, on_frontier=not any(beats(other, side) for other in placed)) for side in placed
+    }
 
 
-def _comparison(
-    a: FiguresByCase, b: FiguresByCase, sides: dict[str, ComparedConfiguration], k: int, comparisons: int
-) -> Comparison:
+def _comparison(a: Side, b: Side, summaries: dict[str, ComparedConfiguration], k: int, comparisons: int) -> Comparison:
     moved = changes(a, b, k, (1 - LEVEL) / comparisons)
     verdict = _overall(change.verdict for change in moved if change.unit != "seconds")
     if verdict in (ChangeVerdict.WITHIN_NOISE, ChangeVerdict.BETTER) and moved[0].verdict is ChangeVerdict.UNKNOWN:
         verdict = ChangeVerdict.UNKNOWN  # cheaper is not better while the pass rate may have fallen
+    regression = find_regression(a.rows, b.rows, comparisons)
+    notes = list(_comparison_notes(a, b, moved))
+    if not can_tell_one_case(a.summary.repeats, b.summary.repeats, comparisons):
+        enough = f"Telling it takes {regression.repeats_needed} runs a side."
+        notes.append(f"One case that goes from all passes to none is within noise here. {enough}")
     return Comparison(
-        a=sides[a.name],
-        b=sides[b.name],
+        a=summaries[a.summary.name],
+        b=summaries[b.summary.name],
         verdict=verdict,
-        regression=find_regression(a, b, comparisons),
+        regression=regression,
         changes=moved,
-        flips=_flipped_cases(a, b),
+        flips=_flipped_cases(a.rows, b.rows),
         causes=_cause_changes(a, b),
-        notes=(*_comparison_notes(a, b, moved), *regression_notes(a, b, comparisons)),
+        notes=tuple(notes),
     )
 
 
@@ -172,44 +182,43 @@ def _overall(verdicts: Iterable[ChangeVerdict]) -> ChangeVerdict:
     return next((each for each in order if each in found), ChangeVerdict.UNKNOWN)
 
 
-def _flipped_cases(a: FiguresByCase, b: FiguresByCase) -> tuple[FlippedCase, ...]:
-    def gain(flip: FlippedCase) -> float:
-        return flip.b.passed / b.repeats - flip.a.passed / a.repeats
+def _flipped_cases(a: Sequence[CaseResult], b: Sequence[CaseResult]) -> tuple[FlippedCase, ...]:
+    def gain(x: CaseResult, y: CaseResult) -> float:
+        return y.passed / len(y.slots) - x.passed / len(x.slots)
 
-    flips = [
-        FlippedCase(
-            x.case.id,
-            "improved" if y.passed * a.repeats > x.passed * b.repeats else "regressed",
-            RunCounts.of(x),
-            RunCounts.of(y),
-        )
-        for x, y in zip(a.rows, b.rows, strict=True)
-        if (x.passed == 0) != (y.passed == 0) or (x.passed == a.repeats) != (y.passed == b.repeats)
+    flipped = [
+        (x, y)
+        for x, y in zip(a, b, strict=True)
+        if (x.passed == 0) != (y.passed == 0) or (x.status == "passed") != (y.status == "passed")
     ]
-    return tuple(sorted(flips, key=lambda flip: (flip.direction == "improved", -abs(gain(flip)))))
+    return tuple(
+        FlippedCase(x.case.id, "improved" if gain(x, y) > 0 else "regressed", RunCounts.of(x), RunCounts.of(y))
+        for x, y in sorted(flipped, key=lambda pair: (gain(*pair) > 0, -abs(gain(*pair))))
+    )
 
 
-def _cause_changes(a: FiguresByCase, b: FiguresByCase) -> tuple[CauseChange, ...]:
+def _cause_changes(a: Side, b: Side) -> tuple[CauseChange, ...]:
     before, after = ({(each.outcome, each.cause): each.runs for each in side.causes} for side in (a, b))
     found = [CauseChange(*cause, before.get(cause, 0), after.get(cause, 0)) for cause in before | after]
 
     def size(cause: CauseChange) -> int:
-        return abs(cause.b * a.repeats - cause.a * b.repeats)
+        return abs(cause.b * a.summary.repeats - cause.a * b.summary.repeats)
 
     return tuple(sorted(filter(size, found), key=size, reverse=True))
 
 
-def _comparison_notes(a: FiguresByCase, b: FiguresByCase, moved: Sequence[Change]) -> Iterator[str]:
-    for side in (a, b):
-        if (runs := side.runs).unjudged:
-            lacking = f"{runs.unjudged:,} of {count(runs.planned, 'run')}"
+def _comparison_notes(first: Side, second: Side, moved: Sequence[Change]) -> Iterator[str]:
+    a, b = first.summary, second.summary
+    for side, holds in ((a, first.round.holds), (b, second.round.holds)):
+        if side.runs.unjudged:
+            lacking = f"{side.runs.unjudged:,} of {count(side.runs.planned, 'run')}"
             yield f"{side.name} has no verdict for {lacking}, which count as not passed."
-        for blocker in side.round.holds:
+        for blocker in holds:
             if blocker.configuration in (None, side.configuration):
                 yield f"{side.name}: {blocker.reason}"
     for change in moved:
-        if 0 < change.cases < len(a.rows):
-            known = f"{change.cases:,} of {count(len(a.rows), 'case')}"
+        if 0 < change.cases < len(first.rows):
+            known = f"{change.cases:,} of {count(len(first.rows), 'case')}"
             yield f"{change.label} covers only the {known} for which both {a.name} and {b.name} have it in full."
     if a.started_at and b.started_at and (gap := abs(b.started_at - a.started_at)) >= FAR_APART:
         apart = count(gap.days, "day") if gap.days >= 2 else count(round(gap / timedelta(hours=1)), "hour")
@@ -217,6 +226,8 @@ def _comparison_notes(a: FiguresByCase, b: FiguresByCase, moved: Sequence[Change
             f"{a.name} and {b.name} ran {apart} apart. A model can drift under one name, "
             "so run both together before you put a change down to your own."
         )
+    if known_failures := [row.case.id for row in second.rows if row.case.known_failure]:
+        yield f"Not tested for a fall, as {count(len(known_failures), 'known failure')}: {some(known_failures)}."
 
 
 def _round_notes(a: Round, b: Round) -> Iterator[str]:

@@ -1,120 +1,71 @@
-"""The figures of each case that `compare` needs, how each measure changed, and whether that is beyond noise."""
+"""How each measure changed from one side to the other, and whether that is beyond noise."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
-from decimal import Decimal
-from functools import cache, partial
-from operator import add
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
-from outlay.core.money import Cost, share
-from outlay.core.round import Outcome, Round, Spend
-from outlay.core.stop_reasons import StopReason, did_no_work, might_have_passed
+from outlay.core.money import Cost
+from outlay.core.round import Round, Spend
+from outlay.core.stop_reasons import StopReason
 from outlay.core.words import count
-from outlay.rounds.compare.report import Change, ChangeVerdict
-from outlay.rounds.diagnosis import Cause, FieldResult, causes, field_results
-from outlay.rounds.grid import CaseResult
+from outlay.rounds.compare.report import Change, ChangeVerdict, ComparedConfiguration, Unit
+from outlay.rounds.diagnosis import Cause, FieldResult, field_results
+from outlay.rounds.grid import CaseResult, attempts_of, bill_of, cost_per, spends_of
 from outlay.rounds.load import is_own
-from outlay.rounds.report import RunCounts
 from outlay.stats.paired import Estimate, Ratio, difference, log_ratio
 from outlay.stats.repeats import ROUND_SPEED_SPREAD
 
 PendingChange = Change | Callable[[float], Change]
 """A change that cannot be tested, or a function that tests it with a given chance of a false alarm."""
 
-_UNKNOWN_COST = Cost(unknown=1)
-_UNKNOWN_BILL = Cost(unknown=1, basis="billed")
 _WIDEST_LOG_MARGIN = math.log(1000)
-_TOO_FEW = "too few cases for an interval"
 
 
-@dataclass(frozen=True, slots=True)
-class FiguresByCase:
-    """One configuration's figures. Each sequence has an item for each case, in the order of `rows`."""
+class CaseFigures(NamedTuple):
+    """One case on one side."""
 
-    name: str
+    row: CaseResult
+    cost: Cost
+    billed: Cost | None
+    seconds: float
+    timed_runs: int
+    fields: dict[str, FieldResult]
+
+
+class Side(NamedTuple):
+    """One configuration of one round. Both sides of a comparison have the same cases, in the same order."""
+
+    summary: ComparedConfiguration
     round: Round
-    configuration: str
     rows: Sequence[CaseResult]
-    passes: Sequence[int]
-    maybe_passed: Sequence[int]
-    """Runs that might have passed: never recorded, cut off from outside, answered from a cache, or not graded."""
-    runs_without_work: int
-    """Runs in which the agent is not known to have worked."""
-    costs: Sequence[Cost]
-    bills: Sequence[Cost]
-    """What gateways said that they charged. Empty if none did."""
-    seconds: Sequence[float]
-    timed_runs: Sequence[int]
-    fields: Sequence[dict[str, FieldResult]]
+    cases: Sequence[CaseFigures]
     causes: Sequence[Cause]
-    started_at: datetime | None
-
-    @property
-    def repeats(self) -> int:
-        return self.round.plan.repeats
-
-    @property
-    def runs(self) -> RunCounts:
-        planned, passed, failed = len(self.rows) * self.repeats, sum(self.passes), sum(row.failed for row in self.rows)
-        return RunCounts(planned, passed, failed, planned - passed - failed)
-
-    def all_pass_chances(self, k: int, at_best: bool = False) -> list[float]:
-        """Each case's pass^k, or what it would be if every run that might have passed had."""
-        chance = cache(lambda passed: math.comb(passed, k) / math.comb(self.repeats, k))
-        return list(map(chance, map(add, self.passes, self.maybe_passed) if at_best else self.passes))
 
 
-def figures_by_case(name: str, round: Round, configuration: str, rows: Sequence[CaseResult]) -> FiguresByCase:
-    maybe_passed, costs, seconds, timed_runs, fields, starts = [], [], [], [], [], []
-    runs_without_work, has_bill = 0, False
-    for row in rows:
-        spent, timed, elapsed, is_scored = [], set(), 0.0, False
-        for slot in row.slots:
-            if not (slot.attempts or round.journalled):  # a run that left no record may have called the model
-                spent.append(_UNKNOWN_COST)
-            for attempt in slot.attempts:
-                spent.append(attempt.spend.cost)
-                has_bill = has_bill or attempt.spend.billed is not None
-                starts.append(attempt.started_at or attempt.finished_at)
-                is_scored = is_scored or bool(attempt.scores)
-                if attempt.seconds is not None and attempt.stop_reason != StopReason.CACHED:
-                    elapsed += attempt.seconds
-                    timed.add(slot.repeat)
-        reasons = [slot.stop_reason for slot in row.slots if slot.outcome is Outcome.UNJUDGED] if row.unjudged else []
-        maybe_passed.append(sum(map(might_have_passed, reasons)))
-        runs_without_work += sum(map(did_no_work, reasons))
-        costs.append(Cost.sum(spent))
-        seconds.append(elapsed)
-        timed_runs.append(len(timed))
-        fields.append(field_results([row]) if is_scored else {})
-    return FiguresByCase(
-        name=name,
-        round=round,
-        configuration=configuration,
-        rows=rows,
-        passes=[row.passed for row in rows],
-        maybe_passed=maybe_passed,
-        runs_without_work=runs_without_work,
-        costs=costs,
-        bills=[_bill(row, cost) for row, cost in zip(rows, costs, strict=True)] if has_bill else (),
-        seconds=seconds,
-        timed_runs=timed_runs,
-        fields=fields,
-        causes=causes(rows),
-        started_at=min(filter(None, starts), default=round.started_at),
+def case_figures(round: Round, row: CaseResult, has_bills: bool) -> CaseFigures:
+    attempts, spends = attempts_of([row]), spends_of(round, [row])
+    timed = [each for each in attempts if each.seconds is not None and each.stop_reason != StopReason.CACHED]
+    return CaseFigures(
+        row,
+        cost=Cost.sum(spend.cost for spend in spends),
+        billed=bill_of(Spend.sum(spends)) if has_bills else None,
+        seconds=sum(each.seconds or 0 for each in timed),
+        timed_runs=len({each.repeat for each in timed}),
+        fields=field_results([row]) if any(each.scores for each in attempts) else {},
     )
 
 
-def _bill(row: CaseResult, cost: Cost) -> Cost:
-    spend = Spend.sum(attempt.spend for slot in row.slots for attempt in slot.attempts)
-    if spend.billed is None:
-        return _UNKNOWN_BILL if cost.known or cost.unknown else Cost(basis="billed")
-    return spend.billed + _UNKNOWN_BILL if cost.unknown > spend.cost.unknown else spend.billed
+def all_pass_chances(rows: Sequence[CaseResult], k: int, at_best: bool = False) -> list[float]:
+    """Each case's pass^k, or what it would be if every run that might have passed had."""
+    passes = [row.passed + row.maybe_passed if at_best else row.passed for row in rows]
+    chances = {passed: math.comb(passed, k) / math.comb(len(rows[0].slots), k) for passed in set(passes)}
+    return [chances[passed] for passed in passes]
 
 
-def changes(a: FiguresByCase, b: FiguresByCase, k: int, alpha: float) -> tuple[Change, ...]:
+def changes(a: Side, b: Side, k: int, alpha: float) -> tuple[Change, ...]:
     """Every measure's change, with at most the chance `alpha` that noise makes any of them better or worse.
 
     The pass rate has half of that chance, and the other measures that can be tested share the rest.
@@ -123,8 +74,8 @@ def changes(a: FiguresByCase, b: FiguresByCase, k: int, alpha: float) -> tuple[C
     others = [
         *([_pass_change(a, b, k)] if k > 1 else []),
         *_field_changes(a, b),
-        _cost_change(a, b, "cost", (a.costs, b.costs)),
-        *([_cost_change(a, b, "billed", (a.bills, b.bills))] if a.bills and b.bills else []),
+        _cost_change(a, b, "cost"),
+        *([_cost_change(a, b, "billed")] if a.summary.billed and b.summary.billed else []),
         _time_change(a, b),
     ]
     tested = sum(map(callable, others))
@@ -134,100 +85,102 @@ def changes(a: FiguresByCase, b: FiguresByCase, k: int, alpha: float) -> tuple[C
     )
 
 
-def _pass_change(a: FiguresByCase, b: FiguresByCase, k: int) -> Callable[[float], Change]:
+def _untested(measure: str, label: str, unit: Unit, before: Ratio, after: Ratio, field: str = "") -> Change:
+    return Change(measure, field, label, unit, before.value, after.value, len(before.numerators), ChangeVerdict.UNKNOWN)
+
+
+def _mean(values: Sequence[float]) -> Ratio:
+    return Ratio(values, [1] * len(values))
+
+
+def _paired(a: Side, b: Side, has_figure: Callable[[CaseFigures], object]) -> list[list[CaseFigures]]:
+    """Each side's figures for the cases in which both have one."""
+    pairs = [(x, y) for x, y in zip(a.cases, b.cases, strict=True) if has_figure(x) and has_figure(y)]
+    return [[x for x, _ in pairs], [y for _, y in pairs]]
+
+
+def _pass_change(a: Side, b: Side, k: int) -> Callable[[float], Change]:
     measure, label = ("pass_rate", "Pass rate") if k == 1 else ("pass_hat_k", f"pass^{k}")
-    ones = [1] * len(a.rows)
-    before, after = Ratio(a.all_pass_chances(k), ones), Ratio(b.all_pass_chances(k), ones)
-    untested = Change(measure, "", label, "share", before.value, after.value, len(ones), ChangeVerdict.UNKNOWN)
+    before, after = _mean(all_pass_chances(a.rows, k)), _mean(all_pass_chances(b.rows, k))
 
     def test(alpha: float) -> Change:
-        change = _with_interval(untested, difference(before, after), alpha)
-        why_undecided = change.verdict is not ChangeVerdict.UNKNOWN and _why_undecided(a, b, k, change, alpha)
-        return (
-            replace(change, verdict=ChangeVerdict.UNKNOWN, cases_needed=None, reason=why_undecided)
-            if why_undecided
-            else change
-        )
+        change = _with_interval(_untested(measure, label, "share", before, after), difference(before, after), alpha)
+        if change.verdict is not ChangeVerdict.UNKNOWN and (reason := _why_undecided(a, b, k, change, alpha)):
+            return replace(change, verdict=ChangeVerdict.UNKNOWN, cases_needed=None, reason=reason)
+        return change
 
     return test
 
 
-def _why_undecided(a: FiguresByCase, b: FiguresByCase, k: int, change: Change, alpha: float) -> str:
+def _why_undecided(a: Side, b: Side, k: int, change: Change, alpha: float) -> str:
     """Why the verdict on passes cannot stand: the runs with no verdict could reverse it. Empty if they could not."""
-    if all(each.runs.unjudged == each.runs.planned for each in (a, b)):
+    if all(side.summary.runs.unjudged == side.summary.runs.planned for side in (a, b)):
         return "no run has a verdict"
-    if change.verdict is ChangeVerdict.WORSE:
-        side, maybe_passed, absent = "B", sum(b.maybe_passed), 0
-        before, after = a.all_pass_chances(k), b.all_pass_chances(k, at_best=True)
-    else:
-        side, maybe_passed = "A", sum(a.maybe_passed)
-        # Where B has no plan, a case with no row may be one that it crashed on.
-        in_a, in_b = ({case.id for case in each.round.plan.cases} for each in (a, b))
-        absent = len(in_a - in_b) if "cases" in b.round.plan.inferred else 0
-        before, after = a.all_pass_chances(k, at_best=True) + [1.0] * absent, b.all_pass_chances(k) + [0.0] * absent
-    reasons = [f"{side} lacks a verdict for {count(maybe_passed, 'run')}"] if maybe_passed else []
+    is_worse = change.verdict is ChangeVerdict.WORSE
+    maybe_passed = sum(row.maybe_passed for row in (b if is_worse else a).rows)
+    absent = 0
+    if not is_worse and "cases" in b.round.plan.inferred:  # a case with no row may be one that B crashed on
+        absent = len({case.id for case in a.round.plan.cases} - {case.id for case in b.round.plan.cases})
+    reasons = [f"{'B' if is_worse else 'A'} lacks a verdict for {count(maybe_passed, 'run')}"] if maybe_passed else []
     reasons += [f"B has no run of {count(absent, 'case')} of A"] if absent else []
-    ones = [1] * len(before)
-    if not reasons or _verdict(change, difference(Ratio(before, ones), Ratio(after, ones)), alpha) is change.verdict:
+    if not reasons:
         return ""
-    return ", and ".join(reasons)
+    before = _mean(all_pass_chances(a.rows, k, at_best=not is_worse) + [1.0] * absent)
+    after = _mean(all_pass_chances(b.rows, k, at_best=is_worse) + [0.0] * absent)
+    return "" if _verdict(change, difference(before, after), alpha) is change.verdict else ", and ".join(reasons)
 
 
-def _field_changes(a: FiguresByCase, b: FiguresByCase) -> Iterator[PendingChange]:
-    for name in dict.fromkeys(name for side in (a, b) for fields in side.fields for name in fields):
-        # A case that one side never had judged has no pair.
-        paired = [(x[name], y[name]) for x, y in zip(a.fields, b.fields, strict=True) if name in x and name in y]
-        for measure, wrong in (("precision", "unexpected"), ("recall", "missing")):
-            before, after = (
-                Ratio([each.matched for each in side], [each.matched + getattr(each, wrong) for each in side])
-                for side in ([x for x, _ in paired], [y for _, y in paired])
-            )
-            label = f"{measure.capitalize()} of {name}"
-            untested = Change(
-                measure, name, label, "share", before.value, after.value, len(paired), ChangeVerdict.UNKNOWN
-            )
-            if untested.a is not None and untested.b is not None:
-                yield partial(_with_interval, untested, difference(before, after))
-            elif untested.a is not None or untested.b is not None:
-                yield replace(untested, reason=f"{'A' if untested.a is None else 'B'} has no items")
+def _field_changes(a: Side, b: Side) -> Iterator[PendingChange]:
+    for name in dict.fromkeys(name for case in (*a.cases, *b.cases) for name in case.fields):
+        yield from _changes_of_field(a, b, name)
 
 
-def _cost_change(a: FiguresByCase, b: FiguresByCase, kind: str, costs: tuple[Sequence[Cost], ...]) -> PendingChange:
-    gaps = zip(costs[0], costs[1], a.maybe_passed, b.maybe_passed, strict=True)
+def _changes_of_field(a: Side, b: Side, name: str) -> Iterator[PendingChange]:
+    sides = [[case.fields[name] for case in side] for side in _paired(a, b, lambda case: name in case.fields)]
+    for measure, wrong in (("precision", "unexpected"), ("recall", "missing")):
+        before, after = (
+            Ratio([each.matched for each in side], [each.matched + getattr(each, wrong) for each in side])
+            for side in sides
+        )
+        untested = _untested(measure, f"{measure.capitalize()} of {name}", "share", before, after, name)
+        if untested.a is not None and untested.b is not None:
+            yield partial(_with_interval, untested, difference(before, after))
+        elif untested.a is not None or untested.b is not None:
+            yield replace(untested, reason=f"{'A' if untested.a is None else 'B'} has no items")
+
+
+def _cost_change(a: Side, b: Side, kind: str) -> PendingChange:
+    """`kind` is `cost` or `billed`."""
+    cost_of: Callable[[CaseFigures], Cost] = attrgetter(kind)
     # A run that was paid for but not graded would make its case's passes look dear.
-    priced = [at for at, (x, y, *maybe_passed) in enumerate(gaps) if not (x.unknown or y.unknown or any(maybe_passed))]
-    totals = [Cost.sum(each[at] for at in priced) for each in costs]
+    sides = _paired(a, b, lambda case: not (cost_of(case).unknown or case.row.maybe_passed))
     before, after = (
-        Ratio([float(each[at].known) for at in priced], [side.passes[at] for at in priced])
-        for side, each in zip((a, b), costs, strict=True)
+        Ratio([float(cost_of(case).known) for case in side], [case.row.passed for case in side]) for side in sides
     )
-    cost_a, cost_b = [
-        _per_pass(total, ratio.denominators) for total, ratio in zip(totals, (before, after), strict=True)
-    ]
-    measure, label = f"{kind}_per_passed_run", f"{kind.capitalize()} per pass"
-    untested = Change(measure, "", label, "money", cost_a, cost_b, len(priced), ChangeVerdict.UNKNOWN)
-    if not priced:
+    total_a, total_b = (Cost.sum(map(cost_of, side)) for side in sides)
+    untested = replace(
+        _untested(f"{kind}_per_passed_run", f"{kind.capitalize()} per pass", "money", before, after),
+        a=cost_per(total_a, int(sum(before.denominators))),
+        b=cost_per(total_b, int(sum(after.denominators))),
+    )
+    if not untested.cases:
         return replace(untested, reason="no case is fully priced and graded")
-    if cost_a is None or cost_b is None:
-        return replace(untested, reason=f"{'A' if cost_a is None else 'B'} has no pass")
-    if all(total.known for total in totals) and len({(total.basis, total.currency) for total in totals}) > 1:
-        return replace(untested, reason=f"A's cost is {totals[0].basis}, B's is {totals[1].basis}")
+    if untested.a is None or untested.b is None:
+        return replace(untested, reason=f"{'A' if untested.a is None else 'B'} has no pass")
+    if total_a.known and total_b.known and (total_a.basis, total_a.currency) != (total_b.basis, total_b.currency):
+        return replace(untested, reason=f"A's cost is {total_a.basis}, B's is {total_b.basis}")
     return _amount_change(untested, before, after)
 
 
-def _per_pass(cost: Cost, passes: Sequence[float]) -> Decimal | None:
-    return share(cost.known, int(sum(passes))) if any(passes) else None
-
-
-def _time_change(a: FiguresByCase, b: FiguresByCase) -> PendingChange:
-    timed = [at for at in range(len(a.rows)) if a.timed_runs[at] and b.timed_runs[at]]
-    before, after = (Ratio([s.seconds[at] for at in timed], [s.timed_runs[at] for at in timed]) for s in (a, b))
-    untested = Change(
-        "seconds_per_run", "", "Time per run", "seconds", before.value, after.value, len(timed), ChangeVerdict.UNKNOWN
-    )
+def _time_change(a: Side, b: Side) -> PendingChange:
+    sides = _paired(a, b, lambda case: case.timed_runs)
+    before, after = (Ratio([case.seconds for case in side], [case.timed_runs for case in side]) for side in sides)
+    untested = _untested("seconds_per_run", "Time per run", "seconds", before, after)
+    if not untested.cases:
+        return replace(untested, reason="not recorded")
     # Outlay shuffles one round's configurations together, so that a slow hour is slow for them all.
     drift = 0.0 if a.round is b.round and is_own(a.round) else ROUND_SPEED_SPREAD * math.sqrt(2)
-    return _amount_change(untested, before, after, drift) if timed else replace(untested, reason="not recorded")
+    return _amount_change(untested, before, after, drift)
 
 
 def _amount_change(untested: Change, before: Ratio, after: Ratio, shared_error: float = 0.0) -> PendingChange:
@@ -246,7 +199,7 @@ def _with_interval(untested: Change, estimate: Estimate, alpha: float) -> Change
     shown = _within_one if untested.unit == "share" else math.expm1
     change = replace(untested, verdict=verdict, change=shown(estimate.change), cases_needed=needed)
     if verdict is ChangeVerdict.UNKNOWN or (untested.unit != "share" and margin > _WIDEST_LOG_MARGIN):
-        return replace(change, reason=_TOO_FEW)
+        return replace(change, reason="too few cases for an interval")
     return replace(change, low=shown(estimate.change - margin), high=shown(estimate.change + margin))
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from outlay.core.errors import OutlayError, quoted
 from outlay.core.plan import Case, Expectation
 from outlay.core.round import Round
-from outlay.core.words import choose_from, count, some
+from outlay.core.words import count, some
+from outlay.rounds.load import chosen_configurations
 
 
 class SharedCases(NamedTuple):
@@ -20,7 +21,7 @@ class SharedCases(NamedTuple):
 
 def pair_configurations(a: Round, b: Round, baseline: str | None, candidate: str | None) -> list[tuple[str, str]]:
     """Pairs of a configuration of `a` and one of `b`, which may be the same round."""
-    baselines, candidates = _chosen(a, baseline), _chosen(b, candidate)
+    baselines, candidates = chosen_configurations(a, baseline), chosen_configurations(b, candidate)
     if a is b:
         first = baseline or next((name for name in baselines if name != candidate), baselines[0])
         if others := [name for name in candidates if name != first]:
@@ -35,47 +36,30 @@ def pair_configurations(a: Round, b: Round, baseline: str | None, candidate: str
     return [(baselines[0], name) for name in candidates]
 
 
-def _chosen(round: Round, name: str | None) -> Sequence[str]:
-    names = round.plan.configurations
-    if name is not None and name not in names:
-        raise OutlayError(f"no configuration {quoted(name)}", choose_from(name, names), round.source)
-    return names if name is None else [name]
-
-
 def shared_cases(a: Round, b: Round, pairs: Sequence[tuple[str, str]]) -> SharedCases:
     """The cases that all these configurations planned, and that were graded alike."""
     in_a, in_b = ({case.id: case for case in round.plan.cases} for round in (a, b))
-    shared = [name for name in in_a if name in in_b]
-    notes = []
-    if a.plan.left_out or b.plan.left_out:
-        lacking = [
-            name
-            for name in shared
-            if any((x, name) in a.plan.left_out or (y, name) in b.plan.left_out for x, y in pairs)
-        ]
-        if lacking and len(lacking) == len(shared):
-            remedy = "name two that ran the same cases, with --baseline and --candidate"
-            raise OutlayError("the configurations have no case in common", remedy, b.source)
-        shared = _without(shared, lacking)
-        notes += _left_out("not every configuration has them", lacking)
-    if a is b:
-        return SharedCases(shared, (), notes)
-    if not shared:
+    in_both = [name for name in in_a if name in in_b]
+    if not in_both:
         cause = f"the rounds have no case in common: one has {some(in_a, 2)}, the other {some(in_b, 2)}"
         raise OutlayError(cause, "compare rounds of the same cases", b.source)
+    lacking = {case for name, case in a.plan.left_out if any(name == x for x, _ in pairs)}
+    lacking |= {case for name, case in b.plan.left_out if any(name == y for _, y in pairs)}
+    shared = [name for name in in_both if name not in lacking]
+    if not shared:
+        remedy = "name two that ran the same cases, with --baseline and --candidate"
+        raise OutlayError("the configurations have no case in common", remedy, b.source)
+    notes = _left_out("not every configuration has them", [name for name in in_both if name in lacking])
+    if a is b:
+        return SharedCases(shared, (), notes)
     same = {name: _same_goal(a, in_a[name], b, in_b[name]) for name in shared}
     changed = [name for name in shared if same[name] is False]
-    if len(changed) == len(shared):
+    if changed == shared:
         cause = f"the goal state of {count(len(changed), 'case')} differs from {a.source}: {some(changed)}"
         remedy = "grade both rounds against the same goal states, as `outlay rescore` does for a round folder"
         raise OutlayError(f"{cause}; no other case is left to compare", remedy, b.source)
     notes += [*_left_out("their goal states changed", changed), *_mismatch_notes(in_a, in_b, same)]
-    return SharedCases(_without(shared, changed), changed, notes)
-
-
-def _without(cases: Sequence[str], others: Sequence[str]) -> list[str]:
-    dropped = set(others)
-    return [name for name in cases if name not in dropped]
+    return SharedCases([name for name in shared if same[name] is not False], changed, notes)
 
 
 def _left_out(why: str, cases: Sequence[str]) -> list[str]:

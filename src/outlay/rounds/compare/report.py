@@ -6,9 +6,10 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
-from outlay.core.money import Cost, plain_or_none
+from outlay.core.json_form import fields_json
+from outlay.core.money import Cost
 from outlay.core.round import Outcome
-from outlay.rounds.report import RunCounts
+from outlay.rounds.grid import RunCounts
 
 Unit = Literal["share", "money", "seconds"]
 
@@ -50,13 +51,8 @@ class ComparedConfiguration:
     """Whether no other side is both as cheap and as reliable, and better at one. None if it cannot be placed."""
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
-            "runs": self.runs._asdict(),
-            "cost": self.cost.to_json(),
-            "billed": self.billed and self.billed.to_json(),
-            "cost_per_run": plain_or_none(self.cost_per_run),
-            "cost_per_passed_run": plain_or_none(self.cost_per_passed_run),
-            "started_at": self.started_at and self.started_at.isoformat().replace("+00:00", "Z"),
+        return fields_json(self) | {
+            "started_at": self.started_at and self.started_at.isoformat().replace("+00:00", "Z")
         }
 
 
@@ -87,10 +83,6 @@ class Change:
     reason: str = ""
     """Why it is unknown, or has no interval."""
 
-    def to_json(self) -> dict[str, Any]:
-        record = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {name: plain_or_none(value) if isinstance(value, Decimal) else value for name, value in record.items()}
-
 
 class FlippedCase(NamedTuple):
     """A case that passed all its runs on one side only, or none of them on one side only."""
@@ -100,9 +92,6 @@ class FlippedCase(NamedTuple):
     a: RunCounts
     b: RunCounts
 
-    def to_json(self) -> dict[str, Any]:
-        return {"case": self.case, "direction": self.direction, "a": self.a._asdict(), "b": self.b._asdict()}
-
 
 class FallenCase(NamedTuple):
     case: str
@@ -110,9 +99,6 @@ class FallenCase(NamedTuple):
     b: RunCounts
     p: float
     """The chance of so large a fall in this one case, if nothing changed."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"case": self.case, "a": self.a._asdict(), "b": self.b._asdict(), "p": self.p}
 
 
 class Regression(NamedTuple):
@@ -124,11 +110,12 @@ class Regression(NamedTuple):
     """The chance that a few cases fall so far."""
     fell: tuple[FallenCase, ...]
     """Empty unless the fall is beyond noise. The surest first."""
-    undecided: tuple[str, ...] = ()
+    undecided: tuple[str, ...]
     """The cases that may have fallen, where the answer depends on B's runs with no verdict."""
-
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"fell": [case.to_json() for case in self.fell]}
+    unconfirmed: tuple[str, ...]
+    """The cases that went from always passing to always failing, but in too few runs to rule out chance."""
+    repeats_needed: int
+    """The runs on each side that would confirm one such case, if it were run alone."""
 
 
 class CauseChange(NamedTuple):
@@ -157,16 +144,7 @@ class Comparison:
     notes: tuple[str, ...]
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "a": self.a.name,
-            "b": self.b.name,
-            "verdict": self.verdict,
-            "regression": self.regression.to_json(),
-            "changes": [change.to_json() for change in self.changes],
-            "flips": [flip.to_json() for flip in self.flips],
-            "causes": [cause._asdict() for cause in self.causes],
-            "notes": self.notes,
-        }
+        return {"a": self.a.name, "b": self.b.name} | fields_json(self, without=("a", "b"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,15 +179,5 @@ class CompareReport:
         return 1 if self.regressed else 3 if is_unknown else 0
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "regressed": self.regressed,
-            "cases": self.cases,
-            "changed_cases": self.changed_cases,
-            "k": self.k,
-            "level": self.level,
-            "pairs": [pair.to_json() for pair in self.pairs],
-            "sides": [side.to_json() for side in self.sides],
-            "frontier": [side.name for side in self.frontier],
-            "notes": self.notes,
-        }
+        frontier = [side.name for side in self.frontier]
+        return {"verdict": self.verdict, "regressed": self.regressed} | fields_json(self) | {"frontier": frontier}

@@ -8,6 +8,7 @@
 
   const byId = (id) => document.getElementById(id);
   const { cases, configurations } = JSON.parse(byId("runs").textContent);
+  const repeats = configurations[0].rows.find(Boolean).runs.length;
   const [grid, search, filter, more, inspector, chooser] =
     ["grid", "search", "filter", "more", "inspector", "configuration"].map(byId);
   const narrow = matchMedia("(max-width: 860px)");
@@ -58,7 +59,7 @@
     configuration = configurations[index];
     const { rows, causes } = configuration;
     excuses = new Map(configuration.excuses);
-    const where = (test) => [...rows.keys()].filter((position) => test(rows[position]));
+    const where = (test) => [...rows.keys()].filter((position) => rows[position] && test(rows[position]));
     const rank = ({ status }) => ["failed", "incomplete", "passed"].indexOf(status);
     const worstFirst = (a, b) => {
       const [first, second] = [a, b].map((position) => (excuses.has(position) ? 1.5 : rank(rows[position])));
@@ -86,11 +87,11 @@
     const isSought = ({ id, category, tags = [] }) => [id, category, ...tags].join("\n").toLowerCase().includes(sought);
     matching = filters[filter.selectedIndex][1].filter((position) => isSought(cases[position]));
     grid.replaceChildren(make("tbody"));
-    grid.classList.toggle("many", configuration.rows[0].runs.length > RUNS_IN_ONE_ROW);
+    grid.classList.toggle("many", repeats > RUNS_IN_ONE_ROW);
     const at = matching.indexOf(chosen.position);
     showMore(at + 1);
     // With no match the inspector keeps the chosen run, which then has a row that is not in the grid.
-    const row = grid.rows[Math.max(at, 0)] ?? caseRow(chosen.position ?? filters[0][1][0]);
+    const row = grid.rows[Math.max(at, 0)] ?? caseRow(configuration.rows[chosen.position] ? chosen.position : filters[0][1][0]);
     select((Number(row.dataset.position) === chosen.position && runsOf(row)[chosen.repeat]) || runOfInterest(row));
     const frame = grid.parentNode;
     frame.scrollTop = at > 0 ? row.offsetTop - frame.clientHeight / 2 : 0;
@@ -101,7 +102,7 @@
 
   function showMore(atLeast = 0) {
     const from = grid.rows.length;
-    const rows = Math.ceil(CELLS_AT_A_TIME / (configuration.rows[0].runs.length + 2));
+    const rows = Math.ceil(CELLS_AT_A_TIME / (repeats + 2));
     const until = Math.max(from + rows, atLeast + 5);
     for (const position of matching.slice(from, until)) grid.tBodies[0].append(caseRow(position));
     more.hidden = grid.rows.length === matching.length;
@@ -220,7 +221,7 @@
   }
 
   function elsewhere(position) {
-    const others = configurations.filter((other) => other !== configuration).map(({ name, rows }) => {
+    const others = configurations.filter((other) => other !== configuration && other.rows[position]).map(({ name, rows }) => {
       const { status, passed, runs } = rows[position];
       return make("li", status, make("span", "", name), make("em", "", `${status}, ${passed}/${runs.length}`));
     });
