@@ -44,7 +44,7 @@ class _Doubt(NamedTuple):
     cause: str
 
     def error(self, suite: Path) -> OutlayError:
-        shown = "URL" if re.search("^$|[@?]", self.url) else self.url  # a login or a query may hold a key
+        shown = "URL" if re.search("^$|[@?{$]", self.url) else self.url  # it may hold a key, or be a template
         other = f"{self.vendor.default_url} if the agent calls the vendor"
         return OutlayError(self.cause, f"add `env: {{{self.variable}: {shown}}}` to the suite, or {other}", suite)
 
@@ -186,22 +186,27 @@ def _possible_defaults(vendor: Vendor, code: str) -> Iterator[str]:
 
     Code can give a default in too many ways to list. So every use counts, except a few that plainly have none.
     """
-    name = vendor.url_variable
-    vendors_url = re.escape(vendor.default_url.removesuffix("/v1"))
+    name, vendors_url = vendor.url_variable, re.escape(vendor.default_url.removesuffix("/v1"))
+    if not _is_named(name, code):
+        return
     without_default = (
         r"^[ \t]*(#|//).*",  # a comment
         rf"""environ\[["']{name}["']\](?!\s*(=|or\b|except\b))""",  # Python raises if it is unset
         rf"""{name}["')\]}}]*(/\w|\s*\+)""",  # a path is put straight after it
         rf"""{name}(\W|or|str|default){{1,30}}{vendors_url}[/\w]*["'`}}]+ *([),;#\r]|$)""",  # the vendor's own address
     )
-    # The name may be put together, as by `env_prefix="OPENAI_"` or `f"{vendor}_BASE_URL"`.
-    named = rf"""(?i)\b{name}\b|\b{name.removesuffix("BASE_URL")}["']|[}}"']_BASE_URL\b"""
-    if not re.search(named, code):
-        return
     constants = dict(_URL_CONSTANT.findall(code))
     code = re.sub(f"(?im){'|'.join(without_default)}", "", code)
     for line in re.finditer(".+", code):
-        if re.search(named, line[0]):
+        if _is_named(name, line[0]):
             statement = next(_STATEMENT.finditer(code, line.start()))[0]
-            referred = (constants[word] for word in re.findall(r"\w+", statement) if word in constants)
-            yield next(iter(re.findall(_URL, statement)), "") or next(referred, "")
+            referred = [constants[word] for word in re.findall(r"\w+", statement) if word in constants]
+            yield next(iter(re.findall(_URL, statement) + referred), "")
+
+
+def _is_named(variable: str, code: str) -> bool:
+    """In any letter case, and also in parts, as in `env_prefix="OPENAI_"` or `f"{vendor}_BASE_URL"`."""
+    prefix = variable.removesuffix("BASE_URL")
+    # Each pattern starts with plain text and then looks behind, which is many times faster than a leading `\b`.
+    spellings = (rf"""{prefix}(?<!\w{prefix})(BASE_URL\b|["'])""", r"""_BASE_URL\b(?<=[}"']_BASE_URL)""")
+    return any(re.search(spelling, code.upper()) for spelling in spellings)
