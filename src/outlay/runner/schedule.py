@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import islice, product
 from typing import Any, NamedTuple, TypeVar
@@ -204,18 +204,11 @@ def run_on_own_thread(main: Coroutine[Any, Any, T], interrupted: threading.Event
 
     So an interrupt never lands in the middle of a record, and a caller may have its own event loop, as a notebook does.
     """
-    outcome = Future[T]()
-
-    def serve() -> None:
-        try:
-            outcome.set_result(asyncio.run(main))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=serve, name="outlay").start()
-    while not outcome.done():
-        try:
-            wait([outcome], TICK_SECONDS)  # on Windows, Ctrl-C cannot break a wait that has no time-out
-        except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter
-            interrupted.set()
+    with ThreadPoolExecutor(1, "outlay") as thread:
+        outcome = thread.submit(asyncio.run, main)
+        while not outcome.done():
+            try:
+                wait([outcome], TICK_SECONDS)  # on Windows, Ctrl-C cannot break a wait that has no time-out
+            except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter
+                interrupted.set()
     return outcome.result()
