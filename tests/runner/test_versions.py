@@ -12,6 +12,7 @@ from functools import partial
 import pytest
 
 from outlay import OutlayError, gate, run
+from outlay.journal import index
 from outlay.journal.index import Index
 from outlay.runner.fingerprint import prepare_round
 from outlay.runner.suite import load_suite
@@ -352,3 +353,13 @@ def test_a_report_redirected_into_a_file_later_is_no_new_version(suite, home):
     os.utime(report, (time.time() + 60,) * 2)
 
     assert fingerprint(path) == before
+
+
+def test_the_index_is_read_once_before_a_round_and_once_after(suite, monkeypatch):
+    path, read, read_entry = suite(case("a", WRONG)), [], index._read_entry
+    run(path)
+    monkeypatch.setattr(index, "_read_entry", lambda file: read.append(file) or read_entry(file))
+
+    run(path, failed=True, fail_fast=True)
+
+    assert read.count(read[0]) == 2

@@ -114,8 +114,8 @@ def _damaged_plan(folder: Path, cause: str) -> OutlayError:
     return OutlayError(f"the plan is damaged: {cause}", "restore the folder from a copy", folder / PLAN)
 
 
-def replay(folder: Path, state: RoundState, limit: OutputLimit, events: list[Event] | None = None) -> int:
-    """Apply the journal's events to `state`, add them to `events`, and return how many bytes they fill.
+def replay(folder: Path, state: RoundState, limit: OutputLimit) -> int:
+    """Apply the journal's events to `state`, and return how many bytes they fill.
 
     A last line that a kill tore is passed over, since it was never acted on. Any other that cannot be used is damage.
     """
@@ -129,8 +129,6 @@ def replay(folder: Path, state: RoundState, limit: OutputLimit, events: list[Eve
                 if type(event) is Started and event.attempt > state.last_attempt + 1:
                     state.note_damage(number)
                 state.apply(event)
-                if events is not None:
-                    events.append(event)
             except (ValueError, KeyError, OverflowError, RecursionError):
                 if not line.isspace():
                     state.note_damage(number)
