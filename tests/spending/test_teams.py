@@ -81,6 +81,16 @@ def test_a_machines_own_requests_stay_its_own_and_take_its_label_while_its_expor
         assert by_source() == {"local": (3, 117, 90), "server": (1, 60, 0)}
 
 
+def test_a_merge_can_name_this_machine_and_the_name_is_kept(exports, on, cli):
+    _, other = exports("jsonl")
+    with on("laptop"):
+        cli("merge", other, "--as", "ada")
+        outlay.merge(other)
+        assert set(by_source()) == {"ada", "server"}
+        cli("merge", "--as", "local")
+        assert set(by_source()) == {"local", "server"}
+
+
 def test_a_persons_machines_share_a_row_and_the_page_has_all_their_cost(write, on):
     for machine, tokens in ("a", 1), ("b", 20):
         write(f"{machine}/{CLAUDE}/s.jsonl", jsonl(assistant(machine, input=tokens)))

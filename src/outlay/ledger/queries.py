@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from outlay.pricing.book import PriceBook
 
 LOCAL = "local"
-"""What reports call the source of this machine's own requests, until its own export is merged here."""
+"""What reports call the source of this machine's own requests, until a merge names it."""
 CURSOR = "cursor"
 """The agent and the provider of rows from Cursor's usage CSV. Each of them adds up the calls of one turn."""
 
@@ -104,7 +104,7 @@ def project_names(ledger: Ledger) -> dict[str, str]:
 
 
 def local_name(ledger: Ledger) -> str:
-    """What reports call this machine: the label of its own export if that is merged here, and otherwise `local`."""
+    """What reports call this machine: the name that a merge gave it, or else `local`."""
     return setting(ledger, "local name") or LOCAL
 
 

@@ -33,12 +33,13 @@ def removed_sources(ledger: Ledger) -> set[str]:
     return set(json.loads(setting(ledger, "removed sources") or "[]"))
 
 
-def note_sources(ledger: Ledger, added: Collection[str], removed: Collection[str]) -> None:
+def note_sources(ledger: Ledger, added: Collection[str], removed: Collection[str], local: str | None) -> None:
     """Remember what a merge did, for `removed_sources` and `local_name`."""
     gone = {*removed_sources(ledger), *removed}.difference(added)
     set_setting(ledger, "removed sources", json.dumps(sorted(gone)))
-    if (label := setting(ledger, "own label")) in added:
-        set_setting(ledger, "local name", label)
+    own = setting(ledger, "own label")
+    if local or own in added:
+        set_setting(ledger, "local name", local or own)
     elif setting(ledger, "local name") in gone:
         set_setting(ledger, "local name", None)
 

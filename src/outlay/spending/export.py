@@ -103,7 +103,7 @@ def _exported(
 
 def checked_label(label: str) -> str:
     if label.strip() in ("", LOCAL) or not label.strip().isprintable():
-        raise OutlayError(f"the label cannot be {label.strip()!r}", "give --label the name of this machine or person")
+        raise OutlayError(f"the label cannot be {label.strip()!r}", "give the name of this machine or person")
     return label.strip()
 
 

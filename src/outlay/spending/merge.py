@@ -14,7 +14,7 @@ from outlay.ledger.charges import add_charges, refresh_charge_sums
 from outlay.ledger.merged_excess import ExportedExcess
 from outlay.ledger.merged_subagents import ExportedSessions
 from outlay.ledger.projects import project_name
-from outlay.ledger.queries import CURSOR, request_count, stored_id
+from outlay.ledger.queries import CURSOR, LOCAL, request_count, stored_id
 from outlay.ledger.rows import Contexts
 from outlay.ledger.sources import keep_shared, merged_sources, note_sources, remove_sources, removed_sources
 from outlay.ledger.store import Ledger, open_ledger, writing
@@ -61,16 +61,20 @@ class Merged(NamedTuple):
 
 
 @uncollected()
-def merge(*paths: Paths, label: str | None = None, remove: str | Iterable[str] = ()) -> Merged:
+def merge(
+    *paths: Paths, label: str | None = None, remove: str | Iterable[str] = (), local_name: str | None = None
+) -> Merged:
     """Add the requests in exports and in Cursor's usage CSVs, or in folders of them. If any is bad, nothing changes.
 
     A request counts once, however many files hold it and in whatever order they come. `label` is the source of
     Cursor's rows that name no user. The sources in `remove` are taken out of the ledger first. From then on they are
-    skipped in a folder, until a file that holds them is merged by name.
+    skipped in a folder, until a file that holds them is merged by name. `local_name` is what reports will call this
+    machine.
     """
     named, removed = flattened(*paths), tuple(sorted(set(flattened(remove))))
     files = [file for path in named for file in _files_in(path)]
     label = None if label is None else checked_label(label)
+    local_name = local_name if local_name is None or local_name == LOCAL else checked_label(local_name)
     with open_ledger() as ledger, writing(ledger):
         ledger.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         removed_requests = _remove(ledger, removed) if removed else 0
@@ -81,7 +85,7 @@ def merge(*paths: Paths, label: str | None = None, remove: str | Iterable[str] =
         merger.writer.update_derived()
         if removed or merger.has_charges:
             refresh_charge_sums(ledger)
-        note_sources(ledger, merger.sources, removed)
+        note_sources(ledger, merger.sources, removed, local_name)
         return Merged(
             files=len(files),
             sources=tuple(sorted(merger.sources)),
