@@ -86,3 +86,11 @@ def test_text_that_yaml_would_cut_short_is_refused_until_it_is_quoted(write, tex
 def test_a_pasted_space_in_the_layout_is_named(write, text):
     with pytest.raises(OutlayError, match=r"space \(U\+(00A0|3000)\)"):
         load_yaml(write("a.yaml", text))
+
+
+def test_a_whole_number_may_have_a_point(write):
+    whole, fraction = load_yaml(write("a.yaml", "[3.0, 3.5]")).items("it")
+
+    assert repr(whole.integer("calls")) == "3"
+    with pytest.raises(OutlayError, match="whole number"):
+        fraction.integer("calls")

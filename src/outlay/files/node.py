@@ -114,6 +114,8 @@ class Node:
     def integer(self, what: str, least: int = 0) -> int:
         if isinstance(self.value, str) and re.fullmatch(r"\s*[0-9]{1,18}\s*", self.value):  # typed in quotes
             return replace(self, value=int(self.value)).integer(what, least)
+        if isinstance(self.value, float) and self.value.is_integer():  # pandas writes 3 as 3.0
+            return replace(self, value=int(self.value)).integer(what, least)
         if type(self.value) is not int or self.value < least:
             raise self.error(f"{what} is {quoted(self.plain())}", f"give a whole number, {least} or more")
         return self.value
