@@ -8,7 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from outlay.core.request import Request
 from outlay.core.words import some
 from outlay.estimate.aria import project_folder
 from outlay.estimate.claims.store import WITHOUT_GIT, Book, Change, Claims, HoldsRecord, git_folder, open_claims
-from outlay.files.git import TRUNKS, read_git
+from outlay.files.git import TRUNKS, other_worktrees, read_git
 from outlay.files.text import StrPath
 from outlay.ledger.projects import repository_of
 from outlay.ledger.queries import Selection, select_requests
@@ -57,11 +57,7 @@ class Project:
     @cached_property
     def worktrees(self) -> list[str]:
         """The linked worktrees that git lists, even if their folders have been deleted."""
-        git, found = git_folder(self.repository), []
-        for pointer in git.glob("worktrees/*/gitdir") if git else ():
-            with suppress(OSError):
-                found.append(os.path.realpath((pointer.parent / os.fsdecode(pointer.read_bytes().strip())).parent))
-        return found
+        return [*map(str, other_worktrees(Path(self.repository)))]
 
     def git(self, *arguments: str, given: Iterable[str] = ()) -> list[str]:
         """The lines that a git command prints for this repository; none if there is no git."""

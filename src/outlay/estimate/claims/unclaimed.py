@@ -77,9 +77,10 @@ def find_work(project: Project, scope: Scope, earlier: Callable[[], EarlierCaptu
     stored, change = stored_start(project), Change()
     start = stored or first_start(project, earlier(), scope.is_narrowed)
     start = start and list_older(project, start, change)
-    sessions = named or _sessions_to_read(project, scope, start or Start(), change)
+    limits = start or Start()  # a narrowed first capture has no older work until it has chosen its own
+    sessions = named or _sessions_to_read(project, scope, limits, change)
     requests, claims = _read(project, scope, sessions)
-    shares, unfinished = _choose_shares(project, scope, start or Start(), change, requests, claims)
+    shares, unfinished = _choose_shares(project, scope, limits, change, requests, claims)
 
     if start:
         start = _start_after(start, project, scope, named)
