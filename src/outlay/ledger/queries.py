@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import cache
 from itertools import count
 from operator import call
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -115,7 +116,9 @@ def namer(ledger: Ledger, key: str) -> Callable[[str], str]:
     if key == "source":
         local = local_name(ledger)
         return lambda source: source or local
-    return (lambda subagent: "subagent" if subagent else "main") if key == "subagent" else str
+    if key == "subagent":
+        return lambda subagent: "subagent" if subagent else "main"
+    return cache(str)  # so that a name which many rows have is held once
 
 
 # Totals

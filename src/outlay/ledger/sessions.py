@@ -15,7 +15,6 @@ from outlay.core.request import Request
 from outlay.ledger.projects import repository_of
 from outlay.ledger.queries import Selection, folders, select_requests
 from outlay.ledger.store import Ledger
-from outlay.logs.findings import REQUEST
 
 
 class SessionTotals(NamedTuple):
@@ -68,13 +67,6 @@ def session_totals(
         FROM sums JOIN strands ON strand = strands.id
         WHERE strand IN (SELECT value FROM json_each(?)) GROUP BY session"""
     return {session: SessionTotals(*totals) for session, *totals in ledger.execute(query, [json.dumps(context_ids)])}
-
-
-def requests_between(ledger: Ledger, session: str, first: int, last: int) -> int:
-    """How many requests this machine logged in a session from one instant to another, both included."""
-    query = f"""SELECT count(*) FROM strands JOIN requests ON strand = strands.id
-                WHERE session = ? AND source = '' AND kind = {REQUEST} AND at_ms BETWEEN ? AND ?"""
-    return int(ledger.execute(query, (session, first, last)).fetchone()[0])
 
 
 def project_requests(
