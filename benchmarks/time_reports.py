@@ -4,17 +4,13 @@ import json
 import random
 import shutil
 from collections.abc import Iterator
-from decimal import Decimal
 from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import OUTLAY, Bench, Row, Timing
-from outlay import Attempt, Cost, Outcome, Round, Tokens, format_report, gate
-from outlay.core.plan import Case, Plan
-from outlay.core.usage import Message, ModelCall, ModelUsage, ToolCall
+from benchmarks.time_trace import CALLS, REPEATS, traced_round
+from outlay import format_report, gate
 
-REPEATS = 5
-CALLS = 20
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # Two frames, so that the first has been painted.
 PAINTED = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(performance.now()))))"
@@ -49,28 +45,6 @@ def write_round(bench: Bench, cases: int) -> tuple[Path, Path]:
     return run_file, case_file
 
 
-def traced_round(bench: Bench, cases: int) -> Round:
-    """Runs with full traces, in which no two tool results, of about 300 characters, are alike. One in ten fails."""
-    chance = random.Random(bench.seed)
-
-    def call(case: int, step: int, strays: bool) -> ModelCall:
-        usage = ModelUsage("gpt-5.4-mini", Tokens(chance.randrange(9000), output=chance.randrange(400)))
-        result = Message("tool", chance.randbytes(150).hex(), f"call-{step - 1}")
-        tool = ToolCall("refund" if strays else "look_up", {"order": case, "page": step}, f"call-{step}")
-        cost = Cost(Decimal(chance.randrange(9000)).scaleb(-6))
-        return ModelCall(
-            usage.model, (usage,), cost, None, chance.uniform(1, 9), 200, tools=(tool,), messages=(result,)
-        )
-
-    def attempt(case: int, repeat: int) -> Attempt:
-        fails = chance.random() < 0.1
-        calls = tuple(call(case, step, fails and step == 12) for step in range(CALLS))
-        return Attempt("v1", f"case-{case}", repeat, Outcome.FAILED if fails else Outcome.PASSED, calls=calls)
-
-    plan = Plan(tuple(Case(f"case-{case}") for case in range(cases)), ("v1",), REPEATS)
-    return Round(plan, tuple(attempt(case, repeat + 1) for case in range(cases) for repeat in range(REPEATS)))
-
-
 def time_to_paint(bench: Bench, browser: str, path: Path) -> Timing:
     from playwright.sync_api import sync_playwright
 
@@ -100,10 +74,10 @@ def measure(bench: Bench) -> Iterator[Row]:
             bench.call(lambda format=format: format_report(gate(runs, cases=planned, repeats=REPEATS), format)),
         )
     if browser := shutil.which("chromium") or shutil.which("google-chrome"):
-        (bench.folder / "traced.html").write_text(format_report(traced_round(bench, cases), "html"), encoding="utf-8")
-        for name, runs_of in (("report.html", size), ("traced.html", f"{size} of {CALLS} calls")):
-            page = bench.folder / name
-            megabytes = page.stat().st_size / 1e6
-            yield Row(
-                "Open the page in Chromium", f"{runs_of}, {megabytes:.1f} MB", time_to_paint(bench, browser, page)
-            )
+        pages = {size: bench.folder / "report.html"}
+        if bench.size != "large":  # two million calls would take minutes to make up
+            pages[f"{size} of {CALLS} calls"] = traced = bench.folder / "traced.html"
+            traced.write_text(format_report(traced_round(bench, cases), "html"), encoding="utf-8")
+        for runs_of, page in pages.items():
+            described = f"{runs_of}, {page.stat().st_size / 1e6:.1f} MB"
+            yield Row("Open the page in Chromium", described, time_to_paint(bench, browser, page))
