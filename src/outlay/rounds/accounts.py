@@ -19,6 +19,7 @@ from outlay.accounting.manifest import Manifest
 from outlay.accounting.report import ConfigurationSummary, Summary
 from outlay.accounting.summary import plan_warnings, planned_names
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
+from outlay.core.memory import uncollected
 from outlay.core.money import Basis, Cost, plain, plain_or_none
 from outlay.core.plan import Case
 from outlay.core.round import Attempt, Outcome, Round
@@ -32,6 +33,7 @@ from outlay.rounds.grid import CaseResult, Slot, bill_of, grids, slots_of
 from outlay.rounds.load import load_round
 
 
+@uncollected()
 def summarize_round(
     path: StrPath,
     *,

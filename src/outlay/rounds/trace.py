@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from outlay.core.errors import OutlayError, quoted
+from outlay.core.memory import uncollected
 from outlay.core.money import plain_or_none
 from outlay.core.round import Attempt, Outcome, Round
 from outlay.core.tokens import Tokens
@@ -65,6 +66,7 @@ class Trace:
         }
 
 
+@uncollected()
 def trace(
     round: RoundPath | Round,
     *,

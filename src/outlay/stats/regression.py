@@ -54,21 +54,35 @@ class Evidence(NamedTuple):
 
 def evidence(cases: Iterable[Failures]) -> Evidence:
     alike = Counter(cases)
-    shapes: Counter[tuple[int, int, int]] = Counter()
-    for case, times in alike.items():
-        shapes[case.in_a + case.in_b, case.runs_of_a, case.runs_of_b] += times
-    splits = [(_split(*shape), times) for shape, times in shapes.items()]
-    failures = sum(case.in_b * times for case, times in alike.items())
-    score = sum(_score(case.p) * times for case, times in alike.items())
-    return Evidence(
-        sum_of((split.failures, times) for split, times in splits).at_least(failures),
-        sum_of((split.scores, times) for split, times in splits).at_least(score),
-    )
+    return Evidence(_broad_p(alike), _collapse_p(alike))
+
+
+def is_regression(cases: Iterable[Failures], comparisons: int) -> bool:
+    """As `Evidence.is_regression`, but without the slower statistic where the other decides."""
+    alike = Counter(cases)
+    return _broad_p(alike) * comparisons <= BROAD_LEVEL or _collapse_p(alike) * comparisons <= COLLAPSE_LEVEL
 
 
 def can_tell_one_case(runs_of_a: int, runs_of_b: int, comparisons: int) -> bool:
     """Whether one case that goes from all passes to none is a regression, where no other case fails."""
-    return evidence([Failures(0, runs_of_a, runs_of_b, runs_of_b)]).is_regression(comparisons)
+    return is_regression([Failures(0, runs_of_a, runs_of_b, runs_of_b)], comparisons)
+
+
+def _broad_p(cases: Counter[Failures]) -> float:
+    by_chance = sum_of((split.failures, times) for split, times in _splits(cases))
+    return by_chance.at_least(sum(case.in_b * times for case, times in cases.items()))
+
+
+def _collapse_p(cases: Counter[Failures]) -> float:
+    by_chance = sum_of((split.scores, times) for split, times in _splits(cases))
+    return by_chance.at_least(sum(_score(case.p) * times for case, times in cases.items()))
+
+
+def _splits(cases: Counter[Failures]) -> list[tuple["_Split", int]]:
+    shapes: Counter[tuple[int, int, int]] = Counter()
+    for case, times in cases.items():
+        shapes[case.in_a + case.in_b, case.runs_of_a, case.runs_of_b] += times
+    return [(_split(*shape), times) for shape, times in shapes.items()]
 
 
 class _Split(NamedTuple):

@@ -160,8 +160,10 @@ def _comparison(a: Side, b: Side, summaries: dict[str, ComparedConfiguration], k
     regression = find_regression(a.rows, b.rows, comparisons)
     notes = list(_comparison_notes(a, b, moved))
     if not can_tell_one_case(a.summary.repeats, b.summary.repeats, comparisons):
-        enough = f"Telling it takes {regression.repeats_needed} runs a side."
-        notes.append(f"One case that goes from all passes to none is within noise here. {enough}")
+        notes.append(
+            "With so few runs, even a case that goes from always passing to always failing may be chance. "
+            f"Ruling that out takes {regression.repeats_needed} runs a side."
+        )
     return Comparison(
         a=summaries[a.summary.name],
         b=summaries[b.summary.name],

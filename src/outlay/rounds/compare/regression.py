@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from outlay.rounds.compare.report import FallenCase, Regression
 from outlay.rounds.grid import CaseResult, RunCounts
-from outlay.stats.regression import COLLAPSE_LEVEL, Failures, can_tell_one_case, evidence
+from outlay.stats.regression import COLLAPSE_LEVEL, Failures, can_tell_one_case, evidence, is_regression
 
 
 class _Case(NamedTuple):
@@ -46,7 +46,7 @@ def _fallen(cases: Sequence[_Case], comparisons: int) -> list[_Case]:
     fell = _surest_first(cases)
     steep = [case for case in fell if case.failures.p <= COLLAPSE_LEVEL]
     rest = (case.failures for case in cases if case.failures.p > COLLAPSE_LEVEL)
-    return steep if steep and not evidence(rest).is_regression(comparisons) else fell
+    return steep if steep and not is_regression(rest, comparisons) else fell
 
 
 def _undecided(cases: Sequence[_Case], comparisons: int) -> tuple[str, ...]:
@@ -56,4 +56,4 @@ def _undecided(cases: Sequence[_Case], comparisons: int) -> tuple[str, ...]:
         for x, y, _ in cases
     ]
     lacking = tuple(case.b.case.id for case in _surest_first([case for case in at_worst if case.b.maybe_passed]))
-    return lacking if lacking and evidence(case.failures for case in at_worst).is_regression(comparisons) else ()
+    return lacking if lacking and is_regression((case.failures for case in at_worst), comparisons) else ()
