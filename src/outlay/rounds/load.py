@@ -74,7 +74,7 @@ def latest_round(path: StrPath) -> StrPath:
         if folder.is_dir():  # a round whose agent never started leaves no folder
             return os.path.normpath(folder)
     if not suite.is_file():
-        raise OutlayError("there is no such suite", "name a round, a runs file or a suite", suite)
+        raise OutlayError("there is no such suite", "name a round or a suite; see `outlay gate --help`", suite)
     raise OutlayError("the suite has no round yet", "make one with `outlay run`", suite)
 
 
