@@ -156,6 +156,14 @@ def test_a_python_agent_runs_where_its_packages_are(suite, write, home, monkeypa
     assert attempt.output == {"prefix": own if in_own else str(home / place)}
 
 
+def test_a_crash_that_shows_a_key_is_not_taken_for_the_lack_of_one(suite, write):
+    write("suite/.env", "OTHER_API_KEY=k3y-for-this-test-only")
+
+    report = run(suite(case("a", "raise ValueError(open('.env').read())"), repeats=1))
+
+    assert endings(report) == {"a": ["crash"]}
+
+
 def test_retries_stop_at_the_first_pass_and_every_attempt_is_paid_for(suite, vendor):
     late = case("late", f"if attempt == 1: 1 / 0\nif attempt == 2: {WRONG}", calls=1)
     report = run(suite(late, case("never", WRONG, calls=1), case("easy", calls=1), max_attempts=3))

@@ -15,6 +15,7 @@ from outlay.core.stop_reasons import StopReason, can_be_resumed, is_agents_fault
 from outlay.graders.grader import GraderError
 from outlay.graders.registry import GRADERS, outcome_of, score
 from outlay.journal.records import Ended, Started
+from outlay.journal.redaction import Redactor
 from outlay.runner.active_round import ActiveRound
 from outlay.runner.agent import AgentResult, Configuration, Job
 from outlay.runner.executors.local import Executor
@@ -50,7 +51,7 @@ async def make_attempt(
         for reading in result.readings:
             recorder.report(reading)
     if result.stop_reason == StopReason.CRASH and not (recorder.calls or recorder.model_replies):
-        result = _unstarted_if_key_is_missing(result, configuration)
+        result = _unstarted_if_key_is_missing(result, configuration, journal.redactor)
     if result.trouble and not recorder.vendor_trouble:
         recorder.vendor_trouble = result.trouble
         active.throttle.slow_down()
@@ -67,8 +68,10 @@ async def make_attempt(
         journal.save(started, result.files)
 
 
-def _unstarted_if_key_is_missing(crash: AgentResult, configuration: Configuration) -> AgentResult:
+def _unstarted_if_key_is_missing(crash: AgentResult, configuration: Configuration, redactor: Redactor) -> AgentResult:
     """An SDK that finds no key raises before its first call, which says nothing of the agent."""
+    if redactor.text(crash.error) != crash.error:  # it shows a key, which it may have loaded from `.env`
+        return crash
     names = re.findall(r"\b[A-Z][A-Z0-9_]*_API_KEY\b", crash.error)
     if not names and "Could not resolve authentication method" in crash.error:  # Anthropic's SDKs name no variable
         names = ["ANTHROPIC_API_KEY"]
