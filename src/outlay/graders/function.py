@@ -7,6 +7,12 @@ from outlay.files.node import Node
 from outlay.graders.grader import ABSENT, ABSENT_DETAIL, Grader, GraderError, GraderServices, field_of
 
 
+def file_of(function: str) -> str:
+    """The file of `module:function`, from the suite's folder."""
+    module = function.rpartition(":")[0]
+    return module if module.endswith(".py") else module.replace(".", "/") + ".py"
+
+
 async def _grade(expected: Expectation, case: Case, attempt: Attempt, services: GraderServices) -> FieldScore:
     if (value := field_of(attempt.output, expected.field)) is ABSENT:
         return FieldScore(expected.field, expected.mode, False, detail=ABSENT_DETAIL)

@@ -15,6 +15,7 @@ from outlay.core.words import count, some
 from outlay.files.git import list_checkout, top_of
 from outlay.files.redirection import redirected_among
 from outlay.files.yaml import load_yaml
+from outlay.graders.function import file_of
 from outlay.journal.index import STORE, Index, relative
 from outlay.journal.records import JOURNAL, PLAN
 from outlay.runner.env_files import ENV_FILE, is_template, nearby_env_files
@@ -96,8 +97,8 @@ def scripts_of(suite: Suite) -> Iterator[Path]:
     """What the configurations run, even if it lies outside the repository or git ignores it."""
     for each in suite.configurations.values():
         words = each.command.split() if isinstance(each.command, str) else list(each.command or ())
-        if module := each.python.rpartition(":")[0]:
-            words = [module if module.endswith(".py") else module.replace(".", "/") + ".py"]
+        if each.python:
+            words = [file_of(each.python)]
         if each.coding:
             words = list(each.coding["program"])
         for place, word in enumerate(words):

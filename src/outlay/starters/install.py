@@ -5,7 +5,7 @@ starter is, and the rest what to do next. A name that begins `dot-` is written w
 dotfiles.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +27,7 @@ class Started:
     """What to do, from inside `folder`."""
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "folder": str(self.folder),
-            "files": list(map(str, self.files)),
-            "next_steps": self.next_steps,
-        }
+        return asdict(self) | {"folder": str(self.folder), "files": list(map(str, self.files))}
 
 
 def starters() -> dict[str, str]:

@@ -14,8 +14,8 @@ from outlay.core.stop_reasons import StopReason
 from outlay.core.words import some
 from outlay.runner.agent import AgentResult, Configuration, Job, JobContext
 from outlay.runner.coding.copies import carry_over
-from outlay.runner.coding.gateways import Invocation, check_gateway
-from outlay.runner.coding.programs import PROGRAMS, LaunchOptions, why_unmetered
+from outlay.runner.coding.metering import Invocation, is_metered
+from outlay.runner.coding.programs import PROGRAMS, LaunchOptions
 from outlay.runner.coding.settings import Settings, locate, prompt_of
 from outlay.runner.coding.task_copies import COPY, TaskCopies, in_thread, scratch_folder
 from outlay.runner.command import with_check
@@ -38,30 +38,18 @@ def check_can_start(configuration: Configuration, environment: Mapping[str, str]
             find_program(name, Path(), environment)
         except FileNotFoundError:
             raise _no_program(name, settings.agent) from None
-    _is_metered(configuration, settings, environment, suite_folder)
+    is_metered(_invocation(configuration, settings, environment, suite_folder), configuration.env)
 
 
-def _is_metered(
+def _invocation(
     configuration: Configuration, settings: Settings, environment: Mapping[str, str], suite_folder: Path
-) -> bool:
-    """Whether a program's calls go through the meter. Raises if they should, but cannot."""
-    model = _model(configuration, settings)
-    obstacle = why_unmetered(settings.agent, model, environment)
-    if obstacle and settings.spend == "meter":
-        raise OutlayError(f"{settings.agent} cannot be metered: {obstacle}", "mend that, or use `spend: logs`")
-    if obstacle or settings.spend == "logs":
-        return False
-    project = locate(suite_folder, settings.workspace.source)
-    check_gateway(Invocation(settings, model, environment, project), configuration.env)
-    return True
-
-
-def _model(configuration: Configuration, settings: Settings) -> str:
-    return configuration.model or settings.model  # the former has its variables filled in
+) -> Invocation:
+    model = configuration.model or settings.model  # the former has its variables filled in
+    return Invocation(settings, model, environment, locate(suite_folder, settings.workspace.source))
 
 
 def _no_program(name: str, agent: str) -> OutlayError:
-    remedy = f"correct `program`, or run `npm install -g {PROGRAMS[agent].package}`"
+    remedy = f"correct `program`, or run `npm install -g {PROGRAMS[agent].npm_package}`"
     return OutlayError(f"there is no program {name}", remedy)
 
 
@@ -124,10 +112,10 @@ class _Attempt:
     def _prepare_launch(self) -> tuple[list[str], dict[str, str]]:
         """Write the program's settings, and return its command and environment."""
         settings, setting = self.settings, self.setting
-        metered = _is_metered(setting.configuration, settings, setting.environment, setting.folder)
+        invocation = _invocation(setting.configuration, settings, setting.environment, setting.folder)
+        metered = is_metered(invocation, setting.configuration.env)
         urls = setting.address.environment(for_vendors_client=True) if metered else {}
-        model = _model(setting.configuration, settings)
-        options = LaunchOptions(model, settings.allow, self.agent_folder / "home", urls, setting.environment)
+        options = LaunchOptions(invocation.model, settings.allow, self.agent_folder / "home", urls, setting.environment)
         launch = PROGRAMS[settings.agent].launch(options)
         which_run = {name: value for name, value in setting.overlay.items() if name in _WHICH_RUN}
         variables = which_run | urls | launch.variables | {"TMPDIR": str(self.agent_folder / "tmp")}

@@ -1,11 +1,12 @@
 """Finds the files of a workspace that hold the suite's goal states, so that the agent's copy can leave them out."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from outlay.core.plan import Case
 from outlay.files.text import StrPath
+from outlay.graders.function import file_of
 from outlay.graders.registry import GRADERS
 from outlay.journal.index import STORE
 from outlay.journal.records import JOURNAL, PLAN
@@ -26,7 +27,8 @@ class GoalFiles:
 
     def __init__(self, top: Path, suite_folder: Path, cases: Sequence[Case], named: Iterable[StrPath | None]) -> None:
         """`top` is the workspace's folder, and `named` are the suite's file, its cases and its hidden folder."""
-        paths = [*(Path(path) for path in named if path), suite_folder / STORE, *_grader_files(suite_folder, cases)]
+        graders = {file_of(field.argument) for case in cases for field in case.goal_state if field.mode == "python"}
+        paths = [*(Path(path) for path in named if path), *(suite_folder / name for name in (STORE, *graders))]
         places = {place for path in paths for place in (path.resolve(), path.parent.resolve() / path.name)}
         self._paths = {place.relative_to(top).as_posix() for place in places if top in place.parents}
         self._ids = {spelling for case in cases for spelling in (case.id, json.dumps(case.id)[1:-1])}
@@ -52,19 +54,9 @@ class GoalFiles:
 
 def is_within(path: str, places: Collection[str]) -> bool:
     """Whether a path is one of `places`, or is under one."""
-    return any(each in places for each in _with_parents(path))
-
-
-def _with_parents(path: str) -> Iterator[str]:
-    while path:
-        yield path
+    while path and path not in places:
         path = path.rpartition("/")[0]
-
-
-def _grader_files(suite_folder: Path, cases: Sequence[Case]) -> Iterator[Path]:
-    functions = {field.argument for case in cases for field in case.goal_state if field.mode == "python"}
-    for module in (function.rpartition(":")[0] for function in functions):
-        yield suite_folder / (module if module.endswith(".py") else module.replace(".", "/") + ".py")
+    return bool(path)
 
 
 def _files_with_any(git: Repository, tree: str, words: Iterable[str], syntax: str = "--fixed-strings") -> set[str]:

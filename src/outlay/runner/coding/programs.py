@@ -91,22 +91,6 @@ def _gemini(options: LaunchOptions) -> Launch:
     return launch
 
 
-class Provider(NamedTuple):
-    """One of OpenCode's providers that the meter stands in for."""
-
-    key_variable: str
-    url_variable: str
-    version: str
-    """What OpenCode expects at the end of the base URL."""
-
-
-OPENCODE_PROVIDERS = {
-    "anthropic": Provider("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/v1"),
-    "openai": Provider("OPENAI_API_KEY", "OPENAI_BASE_URL", ""),
-    "google": Provider("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "/v1beta"),
-}
-
-
 def _opencode(options: LaunchOptions) -> Launch:
     # A title of our own spares the call that would write one, which OpenCode does not log.
     arguments = ["run", "--pure", f"--model={options.model}", "--title=Outlay attempt"]
@@ -116,59 +100,52 @@ def _opencode(options: LaunchOptions) -> Launch:
     variables = {}
     if options.urls:
         provider, _, model = options.model.partition("/")
-        key, variable, version = OPENCODE_PROVIDERS[provider]
-        endpoint = {"baseURL": options.urls[variable].removesuffix(version) + version, "apiKey": f"{{env:{key}}}"}
+        route, version = ROUTES[f"opencode/{provider}"], {"anthropic": "/v1", "google": "/v1beta"}.get(provider, "")
+        url = options.urls[route.url_variable].removesuffix(version) + version
+        endpoint = {"baseURL": url, "apiKey": f"{{env:{route.key_variables[0]}}}"}
         settings["provider"] = {provider: {"options": endpoint, "models": {model: {}}}}
         variables = {f"XDG_{kind}_HOME": str(options.home / kind.lower()) for kind in ("CONFIG", "DATA", "STATE")}
         variables |= {"OPENCODE_DB": str(options.home / "opencode.db"), "OPENCODE_DISABLE_MODELS_FETCH": "1"}
     return Launch(arguments, variables | {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)})
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(NamedTuple):
     """A coding agent that Outlay can start."""
 
-    package: str
-    """Its name on npm."""
+    npm_package: str
     launch: Callable[[LaunchOptions], Launch]
-    url_variable: str = ""
-    """The variable for its base URL. Empty if that depends on the model."""
-    key_variables: tuple[str, ...] = ()
-    """With any of these variables set, its calls can go through the meter."""
+    usual_model: str
+    """The one that a new suite names."""
+
+
+PROGRAMS = {
+    "claude": Program("@anthropic-ai/claude-code", _claude, "claude-sonnet-4-6"),
+    "codex": Program("@openai/codex", _codex, "gpt-5.4-mini"),
+    "gemini": Program("@google/gemini-cli", _gemini, "gemini-2.5-flash"),
+    "opencode": Program("opencode-ai", _opencode, "anthropic/claude-sonnet-4-6"),
+}
+
+
+class Route(NamedTuple):
+    """The variables that decide where a program's calls go."""
+
+    url_variable: str
+    key_variables: tuple[str, ...]
+    """With any of these set, its calls can go through the meter."""
     cloud_variables: tuple[str, ...] = ()
     """With any of these set, they go to a cloud that the meter does not stand in for."""
 
 
-PROGRAMS = {
-    "claude": Program(
-        "@anthropic-ai/claude-code",
-        _claude,
+ROUTES = {
+    "claude": Route(
         "ANTHROPIC_BASE_URL",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
         ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
     ),
-    "codex": Program("@openai/codex", _codex, "OPENAI_BASE_URL", ("OPENAI_API_KEY", "CODEX_API_KEY")),
-    "gemini": Program(
-        "@google/gemini-cli", _gemini, "GOOGLE_GEMINI_BASE_URL", ("GEMINI_API_KEY",), ("GOOGLE_GENAI_USE_VERTEXAI",)
-    ),
-    "opencode": Program("opencode-ai", _opencode),
+    "codex": Route("OPENAI_BASE_URL", ("OPENAI_API_KEY", "CODEX_API_KEY")),
+    "gemini": Route("GOOGLE_GEMINI_BASE_URL", ("GEMINI_API_KEY",), ("GOOGLE_GENAI_USE_VERTEXAI",)),
+    "opencode/anthropic": Route("ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",)),
+    "opencode/openai": Route("OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
+    "opencode/google": Route("GOOGLE_GEMINI_BASE_URL", ("GEMINI_API_KEY",)),
 }
-
-
-def why_unmetered(agent: str, model: str, environment: Mapping[str, str]) -> str:
-    """What keeps a program's calls from going through the meter. Empty if nothing does."""
-    program = PROGRAMS[agent]
-    keys = program.key_variables
-    if agent == "opencode":
-        provider = model.partition("/")[0]
-        if provider not in OPENCODE_PROVIDERS:
-            return f"the meter does not stand in for the provider {provider}"
-        keys = (OPENCODE_PROVIDERS[provider].key_variable,)
-    for name in program.cloud_variables:
-        if is_switched_on(environment.get(name, "")):
-            return f"{name} is set"
-    return "" if any(environment.get(name) for name in keys) else f"{keys[0]} is not set"
-
-
-def is_switched_on(value: str) -> bool:
-    return value.lower() not in ("", "0", "false")
+"""By program, and for OpenCode by provider."""

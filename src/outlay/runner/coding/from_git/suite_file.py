@@ -16,14 +16,9 @@ from outlay.runner.coding.from_git.history import Candidate
 from outlay.runner.coding.from_git.proof import write_hidden
 from outlay.runner.coding.from_git.report import ProvenTask
 from outlay.runner.coding.git import Repository
+from outlay.runner.coding.programs import PROGRAMS
 
 SUITE, HIDDEN, MUST_PASS = "suite.yaml", "hidden", "outlay-must-pass.txt"
-MODELS = {
-    "claude": "claude-sonnet-4-6",
-    "codex": "gpt-5.4-mini",
-    "gemini": "gemini-2.5-flash",
-    "opencode": "anthropic/claude-sonnet-4-6",
-}
 AGENT_SECONDS = 900
 
 
@@ -38,7 +33,7 @@ class Entry(NamedTuple):
 
 def installed_agents() -> tuple[str, ...]:
     """Those on `PATH`. None is started."""
-    return tuple(filter(shutil.which, MODELS))
+    return tuple(filter(shutil.which, PROGRAMS))
 
 
 def check_vacant(folder: Path, force: bool) -> None:
@@ -90,9 +85,9 @@ def _lines(
     yield f"  protect: {_yaml(protect)} # changes here never reach the check"
     yield "\nconfigurations:"
     allow = _yaml(sorted({each.commands.allow for each in entries} - {""}))
-    for agent, model in MODELS.items():
+    for agent, program in PROGRAMS.items():
         off = "" if agent in (agents or ["claude"]) else "# "
-        yield f"  {off}{agent}: {{agent: {agent}, model: {model}, allow: {allow}}}"
+        yield f"  {off}{agent}: {{agent: {agent}, model: {program.usual_model}, allow: {allow}}}"
     yield "\ncases:"
     for task, _, commands, own_protect in entries:
         yield f"  - id: {_yaml(task.id)}"

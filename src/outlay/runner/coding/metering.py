@@ -1,6 +1,7 @@
-"""Refuses to meter a program whose own settings name a gateway that the meter would not send its calls to.
+"""Decides whether a program's calls go through the meter.
 
-A metered program starts with an empty settings folder, so without this its key and prompts would go to the vendor.
+A metered program starts with an empty settings folder. If its own settings name a gateway, its key and prompts would
+then go to the vendor instead, so such a program is refused.
 """
 
 import io
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 
 from outlay.core.errors import OutlayError
 from outlay.meter.upstreams import Upstream, Upstreams
-from outlay.runner.coding.programs import OPENCODE_PROVIDERS, PROGRAMS, is_switched_on
+from outlay.runner.coding.programs import ROUTES
 from outlay.runner.coding.settings import Settings
 
 _JSON_STRING = r'("(?:\\.|[^"\\])*")'
@@ -30,6 +31,14 @@ class Invocation:
     project: Path
     """The workspace's own folder, with the settings that were never committed."""
 
+    @property
+    def provider(self) -> str:
+        return self.model.partition("/")[0]
+
+    @property
+    def route_name(self) -> str:
+        return f"opencode/{self.provider}" if self.settings.agent == "opencode" else self.settings.agent
+
     def folder(self, variable: str, default: str) -> Path:
         """The folder that a variable names, or else `default` in the home folder."""
         home = self.environment.get("HOME") or Path.home()
@@ -44,10 +53,34 @@ class _Setting(NamedTuple):
     value: str
 
 
-def check_gateway(invocation: Invocation, declared: Mapping[str, str]) -> None:
-    """Raise unless the meter leads where the program's settings do, or `declared`, the suite's `env`, says where."""
-    agent = invocation.settings.agent
-    variable = PROGRAMS[agent].url_variable or OPENCODE_PROVIDERS[invocation.model.partition("/")[0]].url_variable
+def is_metered(invocation: Invocation, declared: Mapping[str, str]) -> bool:
+    """Raises if the calls should be metered, but cannot. `declared` is the configuration's `env`."""
+    settings, obstacle = invocation.settings, _obstacle(invocation)
+    if obstacle and settings.spend == "meter":
+        raise OutlayError(f"{settings.agent} cannot be metered: {obstacle}", "mend that, or use `spend: logs`")
+    if obstacle or settings.spend == "logs":
+        return False
+    _check_gateway(invocation, declared)
+    return True
+
+
+def _obstacle(invocation: Invocation) -> str:
+    """What keeps a program's calls from going through the meter. Empty if nothing does."""
+    if not (route := ROUTES.get(invocation.route_name)):
+        return f"the meter does not stand in for the provider {invocation.provider}"
+    for name in route.cloud_variables:
+        if _is_on(invocation.environment.get(name, "")):
+            return f"{name} is set"
+    return "" if any(map(invocation.environment.get, route.key_variables)) else f"{route.key_variables[0]} is not set"
+
+
+def _is_on(value: str) -> bool:
+    return value.lower() not in ("", "0", "false")
+
+
+def _check_gateway(invocation: Invocation, declared: Mapping[str, str]) -> None:
+    """Raise unless the meter leads where the program's settings do, or the suite says where."""
+    agent, variable = invocation.settings.agent, ROUTES[invocation.route_name].url_variable
     if declared.get(variable) or not (gateway := _FINDERS[agent](invocation)):
         return
     remedy = "use `spend: logs`, which keeps the program's settings"
@@ -71,8 +104,8 @@ def _same_place(url: str, upstream: Upstream) -> bool:
 def _claude(invocation: Invocation) -> _Setting | None:
     own, project = invocation.folder("CLAUDE_CONFIG_DIR", ".claude"), invocation.project / ".claude"
     files = [project / "settings.local.json", project / "settings.json", own / "settings.json"]
-    for name in PROGRAMS["claude"].cloud_variables:
-        if (found := _first(files, _parse_json, "env", name)) and is_switched_on(found.value):
+    for name in ROUTES["claude"].cloud_variables:
+        if (found := _first(files, _parse_json, "env", name)) and _is_on(found.value):
             return found._replace(value="")
     return _first(files, _parse_json, "env", "ANTHROPIC_BASE_URL")
 
@@ -90,12 +123,12 @@ def _codex(invocation: Invocation) -> _Setting | None:
 
 def _gemini(invocation: Invocation) -> _Setting | None:
     """Gemini CLI reads only the nearest `.env`, and a variable that is already set wins over it."""
-    variable, home = PROGRAMS["gemini"].url_variable, invocation.folder("GEMINI_CLI_HOME", "")
+    variable, home = ROUTES["gemini"].url_variable, invocation.folder("GEMINI_CLI_HOME", "")
     folders = [invocation.project, *invocation.project.parents, home]
     nearest = [path for folder in folders for name in (".gemini/.env", ".env") if (path := folder / name).is_file()][:1]
-    for name in PROGRAMS["gemini"].cloud_variables:
+    for name in ROUTES["gemini"].cloud_variables:
         found = None if name in invocation.environment else _first(nearest, _parse_dotenv, name)
-        if found and is_switched_on(found.value):
+        if found and _is_on(found.value):
             return found._replace(value="")
     return None if invocation.environment.get(variable) else _first(nearest, _parse_dotenv, variable)
 
@@ -106,7 +139,7 @@ def _opencode(invocation: Invocation) -> _Setting | None:
     folders = [*([Path(extra)] if extra else []), invocation.project / ".opencode", invocation.project]
     files = [folder / name for folder in folders for name in names]
     files += [Path(environment.get("OPENCODE_CONFIG", "")), *(own / name for name in (*names, "config.json"))]
-    keys = ("provider", invocation.model.partition("/")[0], "options", "baseURL")
+    keys = ("provider", invocation.provider, "options", "baseURL")
     inline = "OPENCODE_CONFIG_CONTENT"
     found = _look_up(inline, environment.get(inline, "{}"), _parse_json, keys) or _first(files, _parse_json, *keys)
     url = re.sub(r"\{env:(\w+)\}", lambda name: environment.get(name[1], ""), found.value) if found else ""
