@@ -201,6 +201,16 @@ def test_a_qwen_branch_is_credited_only_with_its_own_requests(write):
     assert [(each.session, each.tokens.input) for each in outlay.requests()] == [("trunk", 100), ("branch", 150)]
 
 
+def test_counts_on_an_unknown_kind_of_opencode_message_are_named(home):
+    with opencode_database(home / OPENCODE) as database:
+        save_message(database, "a", "s", opencode(40))
+        save_message(database, "b", "s", opencode(50, 1) | {"role": "critic"})
+    report = outlay.usage()
+
+    assert report.totals.tokens.input == 40
+    assert "role critic" in " ".join(report.caveats)
+
+
 @pytest.mark.parametrize("own", [50, 90])
 @pytest.mark.parametrize("rate", [0, 3e-6])
 def test_each_step_of_an_opencode_reply_counts_once(home, own, rate):

@@ -15,6 +15,7 @@ from outlay.logs.locations import children
 from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")
+_HOME = re.compile(r"(.*)[/\\](?:archived_)?sessions[/\\]", re.DOTALL)
 _SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)\(")
 _SCRIPTED_COMMAND = re.compile(r'\bcmd"?: ?("(?:[^"\\]|\\.)*")')
 _PATCHED_FILE = re.compile(r"\*\*\* \w+ File: ([^\n\\]+)")
@@ -74,13 +75,13 @@ def read(log: Log, found: Activity) -> None:
             found.subagents.setdefault("", _role(payload.source))
         elif record.type == "event_msg" and (text := _typed(payload)):
             found.prompt(milliseconds(record.timestamp), text.rpartition("## My request for Codex:")[2])
-    for folder in Path(log.file.path).parents:
-        if folder.name in ("sessions", "archived_sessions"):
-            databases = Path(os.environ.get("CODEX_SQLITE_HOME") or folder.parent).absolute()
-            names = _thread_names(folder.parent, databases, (_last_change(folder.parent), _last_change(databases)))
-            for session in log.sessions:
-                found.title(names.get(session), session=session)
-            break
+            if log.titles_only and found.titles:  # any better title is kept apart from the rollout
+                break
+    if home := _HOME.match(log.file.path):
+        databases = os.environ.get("CODEX_SQLITE_HOME") or home[1]
+        names = _thread_names(home[1], databases, tuple(map(_last_change, {home[1], databases})))
+        for session in log.sessions:
+            found.title(names.get(session), session=session)
 
 
 def _tool_and_arguments(call: Payload) -> tuple[str, object]:
@@ -111,26 +112,26 @@ def _role(source: Any) -> str:
     return one_line(source) if isinstance(source, str) else ""
 
 
-def _last_change(home: Path) -> float:
+def _last_change(home: str) -> float:
     with suppress(OSError, ValueError):
-        return max(map(os.path.getmtime, (*children(str(home), "session_"), *children(str(home), "state_"))))
+        return max(map(os.path.getmtime, (*children(home, "session_"), *children(home, "state_"))))
     return 0
 
 
 @lru_cache(4)
-def _thread_names(home: Path, databases: Path, _changed: object) -> dict[str, str]:
+def _thread_names(home: str, databases: str, _changed: object) -> dict[str, str]:
     """Titles from Codex's database, then its index's names, then the database's, which older versions lack."""
     names = _column(databases, "title")
     with suppress(OSError):
-        lines = (home / "session_index.jsonl").read_bytes().splitlines()
+        lines = Path(home, "session_index.jsonl").read_bytes().splitlines()
         names |= {name.id: name.thread_name for name in decode_lines(Name, lines)}
     return names | _column(databases, "name")
 
 
-def _column(databases: Path, column: str) -> dict[str, str]:
+def _column(databases: str, column: str) -> dict[str, str]:
     query = f"SELECT id, substr({column}, 1, 500) FROM threads WHERE typeof({column}) = 'text' AND {column} != ''"
     found: dict[str, str] = {}
-    for path in sorted(databases.glob("state_*.sqlite")):
+    for path in sorted(Path(databases).absolute().glob("state_*.sqlite")):
         address = f"{path.as_uri()}?mode=ro&immutable={not os.path.exists(f'{path}-wal'):d}"
         with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True, timeout=0.2)) as database:
             found.update(database.execute(query))

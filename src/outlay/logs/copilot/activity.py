@@ -35,7 +35,7 @@ class Event(Struct, gc=False):
 def read(log: Log, found: Activity) -> None:
     with suppress(OSError, ValueError):  # a name on one line; a longer one is the first prompt anyway
         workspace = Path(log.file.path).with_name("workspace.yaml").read_text("utf-8")
-        if name := re.search(r"""(?m)^name: (['"]?)([^|>].*?)\1\r?$""", workspace):
+        if name := re.search(r"""(?m)^name: (['"]?)([^|>\r\n].*?)\1\r?$""", workspace):
             found.title(name[2])
     for event in log.records(Event, found):
         at_ms, data, conversation = milliseconds(event.timestamp), event.data or Data(), event.agentId or ""

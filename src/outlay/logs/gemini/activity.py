@@ -6,6 +6,7 @@ from msgspec import Raw, Struct, field
 
 from outlay.logs.activity import Activity, Log, decode_file, text_of
 from outlay.logs.agents import AGENTS
+from outlay.logs.gemini.reader import HARNESS_WORDS
 from outlay.logs.locations import DOCUMENT
 from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
 
@@ -54,5 +55,5 @@ def _add(record: Record, prompts: set[tuple[Text, int]], found: Activity) -> Non
         text = text_of(record.content)
         if text.startswith("<state_snapshot"):
             found.compaction(at_ms)
-        elif text and not text.startswith(("<session_context", "System: ")):
+        elif text and not text.startswith(HARNESS_WORDS):
             found.prompt(at_ms, text)

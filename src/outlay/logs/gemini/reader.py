@@ -23,7 +23,8 @@ from outlay.logs.records import (
     opening_words,
 )
 
-_HARNESS_WORDS = ("<session_context", "<state_snapshot", "System: ")
+HARNESS_WORDS = ("<session_context", "<state_snapshot", "System: ")
+"""How the messages begin that Gemini CLI writes in the user's name."""
 
 
 class Usage(Struct, gc=False, forbid_unknown_fields=True):
@@ -104,7 +105,7 @@ class Reader(LogReader[State]):
                 found.check_total(record.tokens.total, counts, at_ms, context)
         elif record.type == "user" and not context.subagent:
             words = opening_words(record.content)
-            if words is not None and not words.startswith(_HARNESS_WORDS):
+            if words is not None and not words.startswith(HARNESS_WORDS):
                 found.prompt(key, at_ms, context)
         if record.tokens:
             found.place_unknown_counts(context, at_ms)

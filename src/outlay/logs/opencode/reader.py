@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, ValidationError, convert
 
 from outlay.logs.agents import LogFile
-from outlay.logs.findings import Counts, Findings, RequestContext, identity
+from outlay.logs.findings import UNKNOWN, Counts, Findings, RequestContext, identity
 from outlay.logs.records import Count, LogReader, Milliseconds, RecordDecoder, Text, read_sidecar
 
 _V2, _V1, _FILES = range(3)
@@ -156,7 +156,11 @@ class Reader(LogReader[State]):
         found.place_unknown_counts(context, at_ms)
         if message.role == "user" and not context.subagent:
             found.prompt(f"{self._agent} {at_ms}", at_ms, context)
-        if message.role not in ("assistant", "compaction") or usage is None or _also_in_claude(message, context):
+        if usage is None or _also_in_claude(message, context):
+            return
+        if message.role not in ("assistant", "compaction"):
+            if any(_counts(usage, store)[0]):
+                found.notice(UNKNOWN, f"role {message.role}", at_ms, context)
             return
         for number, step in enumerate(_earlier_steps(usage, steps)):
             counts, incomplete = _counts(step, store)

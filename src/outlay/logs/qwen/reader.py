@@ -8,10 +8,10 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct, ValidationError, convert, field
 
 from outlay.logs.agents import LogFile
-from outlay.logs.findings import Counts, Findings, RequestContext, SessionTotal
+from outlay.logs.findings import Findings, RequestContext, SessionTotal
 from outlay.logs.gemini import reader as gemini
 from outlay.logs.qwen import EVENTS, RUNS
 from outlay.logs.records import (
@@ -28,15 +28,15 @@ from outlay.logs.records import (
 )
 
 
-class Event(Struct, gc=False):
+class Event(gemini.Usage, forbid_unknown_fields=False):
+    input: Count = field(default=0, name="input_token_count")
+    output: Count = field(default=0, name="output_token_count")
+    cached: Count = field(default=0, name="cached_content_token_count")
+    thoughts: Count = field(default=0, name="thoughts_token_count")
+    tool: Count = field(default=0, name="tool_token_count")
+    total: Count = field(default=None, name="total_token_count")
     response_id: Text = None
     model: Text = None
-    input_token_count: Count = 0
-    output_token_count: Count = 0
-    cached_content_token_count: Count = 0
-    thoughts_token_count: Count = 0
-    tool_token_count: Count = 0
-    total_token_count: Count = None
     subagent_name: Text = None
 
 
@@ -44,13 +44,13 @@ class Payload(Struct, gc=False):
     uiEvent: dict[str, Any] | None = None
 
 
-class Metadata(Struct, gc=False, forbid_unknown_fields=True):
-    promptTokenCount: Count = 0
-    candidatesTokenCount: Count = 0
-    cachedContentTokenCount: Count = 0
-    thoughtsTokenCount: Count = 0
-    totalTokenCount: Count = None
-    toolUsePromptTokenCount: Count = 0
+class Metadata(gemini.Usage):
+    input: Count = field(default=0, name="promptTokenCount")
+    output: Count = field(default=0, name="candidatesTokenCount")
+    cached: Count = field(default=0, name="cachedContentTokenCount")
+    thoughts: Count = field(default=0, name="thoughtsTokenCount")
+    tool: Count = field(default=0, name="toolUsePromptTokenCount")
+    total: Count = field(default=None, name="totalTokenCount")
     promptTokensDetails: Any = None
     cacheTokensDetails: Any = None
     candidatesTokensDetails: Any = None
@@ -76,13 +76,13 @@ class Record(Struct, gc=False):
     forkedFrom: Origin | None = None
 
 
-class ModelTotal(Struct, gc=False, forbid_unknown_fields=True):
+class ModelTotal(gemini.Usage):
+    input: Count = field(default=0, name="inputTokens")
+    output: Count = field(default=0, name="outputTokens")
+    cached: Count = field(default=0, name="cachedTokens")
+    thoughts: Count = field(default=0, name="thoughtsTokens")
+    total: Count = field(default=None, name="totalTokens")
     requests: Count = 0
-    inputTokens: Count = 0
-    outputTokens: Count = 0
-    cachedTokens: Count = 0
-    thoughtsTokens: Count = 0
-    totalTokens: Count = None
     totalLatencyMs: float | None = None
     errors: Count = None
 
@@ -140,7 +140,7 @@ class Reader(LogReader[State]):
             found.versions.add(("qwen", record.version or ""))
             found.place_unknown_counts(context, at_ms)
             if event and event.get("event.name") == "qwen-code.api_response":
-                found.unknown_counts += unknown_counts(event, "_token_count", Event.__struct_fields__)
+                found.unknown_counts += unknown_counts(event, "_token_count", Event.__struct_encode_fields__)
                 try:
                     self._event(convert(event, Event), key, at_ms, context, found)
                 except ValidationError as error:
@@ -159,55 +159,32 @@ class Reader(LogReader[State]):
         gemini.Reader(self._file, None).read_document(content, found)
 
     def _event(self, event: Event, key: str, at_ms: int, context: RequestContext, found: Findings) -> None:
-        state, prompt = self.state, event.input_token_count
-        if state.last_reply.input == prompt and not state.has_events:  # the reply was logged ahead of its event
+        state = self.state
+        if state.last_reply.input == event.input and not state.has_events:  # the reply was logged ahead of its event
             key = state.last_reply.key
         elif event.response_id:
-            key = f"qwen {event.response_id} {prompt}"  # some gateways reuse an id
+            key = f"qwen {event.response_id} {event.input}"  # some gateways reuse an id
         state.has_events = True
-        usage = gemini.Usage(
-            prompt,
-            event.output_token_count,
-            event.cached_content_token_count,
-            event.thoughts_token_count,
-            event.tool_token_count,
-            event.total_token_count,
-        )
-        if any(counts := gemini.disjoint(usage, thoughts_apart=False)):
-            context = context._replace(model=event.model or "", subagent=bool(event.subagent_name))
-            if self._file.path.endswith(EVENTS):  # it gives way to its reply in the chat, whose key is older
-                context = context._replace(duplicate_rank=1)
-            found.request(key, at_ms, context, counts, message=_message(counts))
-            found.check_total(usage.total, counts, at_ms, context)
+        context = context._replace(model=event.model or "", subagent=bool(event.subagent_name))
+        if self._file.path.endswith(EVENTS):  # it gives way to its reply in the chat, whose key is older
+            context = context._replace(duplicate_rank=1)
+        _request(event, key, at_ms, context, found)
 
     def _reply(self, reply: Metadata, key: str, at_ms: int, context: RequestContext, found: Findings) -> None:
-        if self.state.last_reply.input != reply.promptTokenCount:
-            self.state.last_reply = Reply(reply.promptTokenCount, key)
-        usage = gemini.Usage(
-            reply.promptTokenCount,
-            reply.candidatesTokenCount,
-            reply.cachedContentTokenCount,
-            reply.thoughtsTokenCount,
-            reply.toolUsePromptTokenCount,
-            reply.totalTokenCount,
-        )
-        if any(counts := gemini.disjoint(usage, thoughts_apart=False)):
-            found.request(self.state.last_reply.key or key, at_ms, context, counts, message=_message(counts))
-            found.check_total(usage.total, counts, at_ms, context)
+        if self.state.last_reply.input != reply.input:
+            self.state.last_reply = Reply(reply.input, key)
+        _request(reply, self.state.last_reply.key or key, at_ms, context, found)
 
 
-def _message(counts: Counts) -> str:
-    """What a reply and its event have in common, since they share no id."""
-    return f"{counts.input} {counts.cache_read} {counts.output}"
+def _request(usage: gemini.Usage, key: str, at_ms: int, context: RequestContext, found: Findings) -> None:
+    if any(counts := gemini.disjoint(usage, thoughts_apart=False)):
+        # A reply and its event share no id, so their counts stand for one.
+        found.request(key, at_ms, context, counts, message=f"{counts.input} {counts.cache_read} {counts.output}")
+        found.check_total(usage.total, counts, at_ms, context)
 
 
 def _run(run: Run, found: Findings) -> None:
-    models = {}
-    for model, used in run.models.items():
-        usage = gemini.Usage(
-            used.inputTokens, used.outputTokens, used.cachedTokens, used.thoughtsTokens, total=used.totalTokens
-        )
-        models[model] = gemini.disjoint(usage, thoughts_apart=False)
+    models = {model: gemini.disjoint(used, thoughts_apart=False) for model, used in run.models.items()}
     context, at_ms = RequestContext("qwen", run.sessionId, run.project or ""), run.timestamp or 0
     found.place_unknown_counts(context, at_ms)
     if models:
