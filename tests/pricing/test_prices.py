@@ -182,6 +182,7 @@ def test_own_rates_and_aliases_take_a_name_as_a_log_spells_it(write, monkeypatch
         ("[[rates]]\nmodel='m'\ninput=1\noutput=1\n" * 2, "two entries"),
         ("[[rates]]\nmodel=''\ninput=1\noutput=1", "model is empty"),
         ("rates = [", "not valid TOML"),
+        ("[[rates]]\nmodel =\xa0'm'", r"mend .model =\\xa0"),
         pytest.param("rates = " + "9" * 5000, "not valid TOML", id="overlong number"),
     ],
 )

@@ -1,5 +1,6 @@
 """The user's own rates and aliases, from `prices.toml`."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from datetime import date
@@ -23,7 +24,9 @@ def read_own_rates(path: str) -> tuple[str, OwnRates, dict[str, str]]:
         # Rates are kept as typed, so that they never pass through a float.
         parts = Node.of(tomllib.loads(text, parse_float=str), path).mapping("the file", ("rates", "aliases"))
     except (ValueError, RecursionError) as error:
-        raise OutlayError(f"not valid TOML: {error}", "mend it; a model's name needs quotes", path) from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = quoted(text.split("\n")[int(place[1]) - 1]) if place else "it"
+        raise OutlayError(f"not valid TOML: {error}", f"mend {line}; a model's name needs quotes", path) from None
     rates: dict[tuple[str, str], dict[str, RateSteps]] = {}
     for node in parts["rates"].items("rates (each headed [[rates]])") if "rates" in parts else ():
         _add(rates, node)
