@@ -7,7 +7,7 @@ from typing import Any
 
 from outlay.core.dates import parse_span
 from outlay.core.errors import OutlayError, quoted
-from outlay.core.money import plain_or_none
+from outlay.core.json_form import fields_json, json_of
 from outlay.pricing.book import load_prices, own_rates_path
 from outlay.pricing.rates import TIERS, UNITS, to_quoted
 
@@ -22,6 +22,10 @@ class QuotedRates:
     source: str
     assumed: str
 
+    def to_json(self) -> dict[str, Any]:
+        notes = {"source": self.source, "assumed": self.assumed or None}
+        return {"tier": self.tier, "above": self.above, **json_of(self.rates), **notes}
+
 
 @dataclass(frozen=True, slots=True)
 class Quote:
@@ -33,20 +37,8 @@ class Quote:
     own_rates_path: str
 
     def to_json(self) -> dict[str, Any]:
-        rates = [
-            {"tier": each.tier, "above": each.above}
-            | {unit: plain_or_none(rate) for unit, rate in each.rates.items()}
-            | {"source": each.source, "assumed": each.assumed or None}
-            for each in self.rates
-        ]
-        return {
-            "model": self.model,
-            "at": self.at.isoformat(timespec="seconds"),
-            "currency": "USD",
-            "rates": rates,
-            "price_book": self.price_book,
-            "own_rates_path": self.own_rates_path,
-        }
+        head = {"model": self.model, "at": self.at.isoformat(timespec="seconds"), "currency": "USD"}
+        return head | fields_json(self, without=head)
 
 
 def prices(model: str | None = None, *, on: str | date | None = None, provider: str = "") -> Quote:

@@ -6,7 +6,7 @@ import os
 import re
 import ssl
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from http.client import HTTPException
@@ -16,7 +16,8 @@ from urllib.request import Request, urlopen
 import certifi
 
 from outlay.core.errors import OutlayError
-from outlay.files.home import data_folder
+from outlay.core.json_form import fields_json
+from outlay.files.home import data_folder_name
 from outlay.files.text import read_text, write_whole
 from outlay.pricing.catalogue import BUNDLED, FORMAT, Catalogue, ListedModel, Period, fetched_path, load_catalogue
 from outlay.pricing.rates import TIERS, RateSteps, to_picodollars
@@ -47,7 +48,7 @@ class PriceUpdate:
     removed: tuple[str, ...]
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return fields_json(self)
 
 
 def update_prices(source: str = FEED_URL) -> PriceUpdate:
@@ -64,7 +65,7 @@ def update_prices(source: str = FEED_URL) -> PriceUpdate:
     except OutlayError:  # an update is the remedy for a damaged one
         before = Catalogue.read(BUNDLED).models()
     after, path = Catalogue(content).models(), fetched_path()
-    os.makedirs(data_folder(), mode=0o700, exist_ok=True)
+    os.makedirs(data_folder_name(), mode=0o700, exist_ok=True)
     write_whole(path, content)
     return PriceUpdate(
         path,

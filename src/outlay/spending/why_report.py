@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from outlay.core.dates import format_instant
+from outlay.core.json_form import fields_json
 from outlay.core.money import Cost, plain
 from outlay.spending.sessions import Session
 
@@ -22,7 +23,7 @@ class Cause(NamedTuple):
     """The true cost may be more, since some requests are unpriced or their counts are lower bounds."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"cause": self.cause, "cost": plain(self.cost), "tokens": self.tokens, "floor": self.floor}
+        return fields_json(self, without=["share"])
 
 
 class UnpricedCause(NamedTuple):
@@ -41,7 +42,7 @@ class SessionCauses(NamedTuple):
     causes: tuple[Cause, ...]
 
     def to_json(self) -> dict[str, Any]:
-        return {"session": self.session.id, **self.session.to_json()} | _fields(self)
+        return {"session": self.session.id, **self.session.to_json(), **fields_json(self, without=["session"])}
 
 
 class Step(NamedTuple):
@@ -60,6 +61,9 @@ class Step(NamedTuple):
     """None where no step has a price. They are then ranked by `tokens` times `requests`."""
     idle_seconds: float = 0
     """For a cache miss, the time since the request before."""
+
+    def to_json(self) -> dict[str, Any]:
+        return fields_json(self) | {"session": self.session.id, "at": format_instant(self.at)}
 
 
 class Subagent(NamedTuple):
@@ -118,29 +122,9 @@ class Why(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         servers = [{"server": each.cause, "cost": plain(each.cost), "tokens": each.tokens} for each in self.servers]
         period = {"since": self.since and self.since.isoformat(), "until": self.until and self.until.isoformat()}
-        return _fields(self) | {"servers": servers} | period
+        return fields_json(self) | {"servers": servers} | period
 
     def to_rows(self) -> Iterator[list[object]]:
         yield ["cause", "tokens", "known_list_cost_usd"]
         for cause in self.causes:
             yield [cause.cause, cause.tokens, plain(cause.cost)]
-
-
-def _fields(record: NamedTuple) -> dict[str, Any]:
-    return {name: _json(value) for name, value in record._asdict().items()}
-
-
-def _json(value: Any) -> Any:
-    if isinstance(value, Session):
-        return value.id
-    if isinstance(value, Decimal):
-        return plain(value)
-    if isinstance(value, datetime):
-        return format_instant(value)
-    if hasattr(value, "to_json"):
-        return value.to_json()
-    if hasattr(value, "_asdict"):
-        return _fields(value)
-    if isinstance(value, Mapping):
-        return {key: _json(each) for key, each in value.items()}
-    return [_json(each) for each in value] if isinstance(value, tuple) else value
