@@ -76,7 +76,7 @@ def about_the_round(states: Sequence[RoundState]) -> Iterator[Blocker | str]:
     if unseen := sum(state.unseen_runs for state in states):
         yield (
             f"The meter saw no model call in {count(unseen, 'run')}, so that cost is unknown. If the agent uses no"
-            " model, set `uses_model: false`. If it does not read the base URL variables, use `outlay.report_usage`."
+            " model, set `uses_model: false`. If its calls cannot go through the meter, use `outlay.report_usage`."
         )
     if cached := sum(each.stop_reason == StopReason.CACHED for state in states for each in state.attempts):
         yield (
