@@ -146,3 +146,11 @@ def test_a_configuration_in_two_unicode_forms_is_one_and_in_two_cases_is_named(w
     round = load_round(write("runs.csv", rows))
 
     assert round.plan.configurations == ("café", "Café") and "differ only in case" in round.notes[0]
+
+
+def test_an_image_is_marked_and_half_a_character_is_kept(write):
+    asked = [{"type": "text", "text": "Look"}, {"type": "image_url", "image_url": {"url": "data:"}}]
+    chat = [{"role": "user", "content": asked}, {"role": "assistant", "content": {"a": "\ud83d"}}]
+    round = load_round(write("a.json", json.dumps([{"task_id": 0, "trial": 0, "reward": 1, "traj": chat}])))
+
+    assert steps(round.attempts[0]) == [([("user", "Look\n[image_url]")], [], '{"a":"\ud83d"}')]

@@ -25,7 +25,9 @@ def columns_of(text: str) -> int:
     """How many terminal columns `text` fills."""
     if text.isascii():
         return len(text)
-    return sum(0 if category(c) in ("Mn", "Me", "Cf") else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+    others = re.findall("[^\0-\x7f]", text)
+    widths = (0 if category(c) in ("Mn", "Me", "Cf") else 2 if east_asian_width(c) in "WF" else 1 for c in others)
+    return len(text) - len(others) + sum(widths)
 
 
 def wrap(text: str, width: int) -> list[str]:
@@ -35,11 +37,12 @@ def wrap(text: str, width: int) -> list[str]:
     lines, line, used = [], "", 0
     for word in re.findall(r" *[^ ]+", text):
         for piece in [word] if columns_of(word.lstrip()) <= width else word:
-            if line and used + columns_of(piece) > width:
-                lines.append(line)
-                line, used, piece = "", 0, piece.lstrip()
             line += piece
             used += columns_of(piece)
+            if used > width and line != piece:
+                lines.append(line.removesuffix(piece))
+                line = piece.lstrip()
+                used = columns_of(line)
     return [*lines, line]
 
 
