@@ -71,6 +71,9 @@ def demo(demo_folder, write, monkeypatch):
     Path("empty/.git").mkdir(parents=True, exist_ok=True)
     Path("several.csv").write_text("configuration,case,run,passed\n" + "".join(f"{n},a,1,true\n" for n in "vwxyz"))
     Path("bill.csv").write_text("day,amount\n2026-11-02,-1.50\n")
+    outlay.init("attempts")
+    shutil.copy("tasks-template.csv", "tasks.csv")
+    shutil.copy("illustrative-attempts.csv", "attempts.csv")
     outlay.export("export.jsonl")
     return demo_folder
 

@@ -32,7 +32,7 @@ def append_attempt(
     refuse_store(attempts)
     totals = AttemptTotals(read_manifest(tasks, encoding), "billed")
     extra = [column for column in cells if column not in ATTEMPT_COLUMNS]
-    data_folder().mkdir(parents=True, exist_ok=True)
+    data_folder().mkdir(0o700, parents=True, exist_ok=True)
     with FileLock(data_folder() / "attempts.lock"):
         exists = _add_file_if_any(totals, attempts, encoding)
         text = Path(attempts).read_bytes().decode(encoding or "utf-8") if exists else _NEW_FILE
