@@ -1,9 +1,9 @@
 """Joins the ledger's requests to the steps in their logs, and splits each session's cost by cause."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from outlay.core.money import from_picodollars
 from outlay.ledger.conversations import Thread, Threads
 from outlay.ledger.queries import Selection
 from outlay.ledger.scan import Progress
@@ -14,21 +14,10 @@ from outlay.logs.findings import REQUEST, SEARCH, RequestContext
 from outlay.pricing.book import PriceBook
 from outlay.spending.causes import SEARCHES, UNATTRIBUTED, Conversation, Evidence, PricedRequest, Split
 from outlay.spending.sessions import files_of, without_secrets
+from outlay.spending.why_report import Subagent
 
 PartOf = Callable[[RequestContext, int], Hashable]
 """Names a request's part, from its context and instant. It is asked once for each quarter hour."""
-
-
-class ConversationSummary(NamedTuple):
-    """The selected requests of a session's own conversation, or of a subagent's."""
-
-    subagent: bool
-    name: str
-    """What a subagent was for, if its log says."""
-    context: list[tuple[int, int]]
-    """Each request's instant and the tokens in its prompt."""
-    compactions: int
-    cost_picodollars: int
 
 
 class SessionSplit(Split):
@@ -42,8 +31,19 @@ class Detail:
         self.evidence = Evidence()
         self.unpriced, self.unpriced_evidence = Split(), Evidence()
         """The requests that have no price, with tokens in place of costs."""
-        self.conversations: list[ConversationSummary] = []
-        """Only where the selection is of one session."""
+        self.context: list[tuple[int, int]] = []
+        """Each of a session's own requests' instant and prompt size. This and the rest are for one session only."""
+        self.compactions = 0
+        self.subagents: list[Subagent] = []
+
+    def describe(self, thread: Thread, purpose: str, requests: Sequence[PricedRequest], compactions: int) -> None:
+        selected = [each for each in requests if each.selected]
+        if not thread.subagent:
+            self.context += [(each.at_ms, each.prompt) for each in selected]
+            self.compactions += compactions
+        elif selected:
+            cost = from_picodollars(sum(each.cost for each in selected))
+            self.subagents.append(Subagent(without_secrets(purpose), len(selected), cost))
 
 
 def split_sessions(
@@ -80,10 +80,8 @@ def split_sessions(
             if detail and any(each.selected and not each.cost for each in requests):
                 in_tokens = [each.in_tokens() for each in requests]
                 Conversation(thread.session, detail.unpriced, detail.unpriced_evidence).follow(in_tokens, *logged)
-            if detail and len(splits) == 1 and (context := [(r.at_ms, r.prompt) for r in requests if r.selected]):
-                purpose, cost = without_secrets(activity.subagents.get(name, "")), sum(each.cost for each in requests)
-                summary = ConversationSummary(thread.subagent, purpose, context, conversation.compactions, cost)
-                detail.conversations.append(summary)
+            if detail and len(splits) == 1:
+                detail.describe(thread, activity.subagents.get(name, ""), requests, conversation.compactions)
     return splits
 
 

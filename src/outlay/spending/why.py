@@ -1,6 +1,6 @@
 """Where a selection of spend went: its causes, its dearest steps, and what could be saved."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta, tzinfo
 
 from outlay.core.money import from_picodollars
@@ -8,13 +8,13 @@ from outlay.ledger.queries import EPOCH, Spend, Totals
 from outlay.ledger.scan import Progress
 from outlay.pricing.book import load_prices
 from outlay.spending import causes
-from outlay.spending.causes import Event, Split
+from outlay.spending.causes import Event, Evidence, Split
 from outlay.spending.filters import Names, When, check_top, parse_filters
 from outlay.spending.gaps import Gaps
-from outlay.spending.session_causes import ConversationSummary, Detail, split_sessions
+from outlay.spending.session_causes import Detail, split_sessions
 from outlay.spending.sessions import Session, find_sessions, without_secrets
 from outlay.spending.sync import current_ledger
-from outlay.spending.why_report import Cause, ContextGrowth, Saving, SessionCauses, Step, Subagent, UnpricedCause, Why
+from outlay.spending.why_report import Cause, ContextGrowth, Saving, SessionCauses, Step, UnpricedCause, Why
 
 _LEAST_SAVING, _LEAST_START = 0.01, 0.2
 """The shares of the total at which a saving, and the context that sessions start with, are worth naming."""
@@ -60,13 +60,8 @@ def why(
         sessions = {id: each._replace(title=splits[id].title) for id, each in sessions.items()}
     whole = _added_up(splits.values(), lambda cause: cause)
     lost = _dearest_first({kind: each.cost for kind, each in findings.items()})
-    savings = [
-        Saving(kind, from_picodollars(cost), findings[kind].count, _step(findings[kind].dearest, sessions, titles))
-        for kind, cost in lost
-        if kind != causes.COMPACTION and cost >= total.cost_picodollars * _LEAST_SAVING
-    ]
-    if evidence.starts and whole.costs[causes.START] >= total.cost_picodollars * _LEAST_START:
-        savings.append(_smaller_start(evidence.starts))
+    points = tuple((_instant(at_ms), tokens) for at_ms, tokens in sorted(detail.context))
+    subagents = sorted(detail.subagents, key=lambda each: (-each.cost, each.name, each.requests))
     return Why(
         cost=total.cost,
         requests=total.requests,
@@ -80,9 +75,9 @@ def why(
         sessions=tuple(SessionCauses(sessions[id], spent[id].cost, _causes(splits[id], spent[id])) for id in dearest),
         session_count=len(spent),
         steps=tuple(_step(event, sessions, titles, priced=bool(evidence.steps)) for event in steps),
-        context=_growth(detail.conversations),
-        subagents=_subagents(detail.conversations, titles),
-        savings=tuple(sorted(savings, key=lambda saving: -saving.cost)[:_MOST_SAVINGS]),
+        context=ContextGrowth(points, detail.compactions) if points else None,
+        subagents=tuple(each if titles else each._replace(name="") for each in subagents),
+        savings=_savings(evidence, whole, total, sessions, titles),
         since=filters.since,
         until=filters.until,
         timezone=filters.zone_name,
@@ -136,22 +131,16 @@ def _step(event: Event, sessions: Mapping[str, Session], named: bool, priced: bo
     )
 
 
-def _growth(conversations: Sequence[ConversationSummary]) -> ContextGrowth | None:
-    own = [each for each in conversations if not each.subagent]
-    points = tuple((_instant(at_ms), tokens) for at_ms, tokens in sorted(p for each in own for p in each.context))
-    return ContextGrowth(points, sum(each.compactions for each in own)) if points else None
-
-
-def _subagents(conversations: Sequence[ConversationSummary], named: bool) -> tuple[Subagent, ...]:
-    dearest = sorted(conversations, key=lambda each: (-each.cost_picodollars, each.context[0], each.name))
-    return tuple(
-        Subagent(each.name if named else "", len(each.context), from_picodollars(each.cost_picodollars))
-        for each in dearest
-        if each.subagent
-    )
-
-
-def _smaller_start(starts: Sequence[tuple[int, int]]) -> Saving:
-    for_a_thousand = sum(cost * min(1000, tokens) // tokens for tokens, cost in starts)
-    median = sorted(tokens for tokens, _ in starts)[len(starts) // 2]
-    return Saving(causes.START, from_picodollars(for_a_thousand), len(starts), None, median)
+def _savings(
+    evidence: Evidence, whole: Split, total: Totals, sessions: Mapping[str, Session], named: bool
+) -> tuple[Saving, ...]:
+    savings = [
+        Saving(kind, from_picodollars(each.cost), each.count, _step(each.dearest, sessions, named))
+        for kind, each in sorted(evidence.findings.items())
+        if kind != causes.COMPACTION and each.cost >= total.cost_picodollars * _LEAST_SAVING
+    ]
+    if (starts := evidence.starts) and whole.costs[causes.START] >= total.cost_picodollars * _LEAST_START:
+        for_a_thousand = sum(cost * min(1000, tokens) // tokens for tokens, cost in starts)
+        median = sorted(tokens for tokens, _ in starts)[len(starts) // 2]
+        savings.append(Saving(causes.START, from_picodollars(for_a_thousand), len(starts), None, median))
+    return tuple(sorted(savings, key=lambda saving: -saving.cost)[:_MOST_SAVINGS])
