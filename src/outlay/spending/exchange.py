@@ -1,11 +1,13 @@
 """The export format: a flat row for each request, the same in JSONL, CSV and Parquet."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from itertools import islice
+from operator import attrgetter
 from typing import Annotated, Any, BinaryIO, Final, Literal, TypeVar
 
 import msgspec
@@ -16,7 +18,8 @@ from outlay.files.jsonl import MAX_LINE_BYTES
 from outlay.files.spreadsheet import to_csv, unescape_formula
 from outlay.files.table import open_table
 from outlay.files.text import StrPath
-from outlay.logs.findings import MAX_COUNT
+from outlay.ledger.projects import project_name
+from outlay.logs.findings import MAX_COUNT, RequestContext
 
 FORMAT: Final = 1
 KINDS: Final = ("request", "search", "excess")
@@ -67,6 +70,36 @@ COLUMNS = Exported.__struct_fields__
 _TEXT_COLUMNS = COLUMNS[COLUMNS.index("source") : COLUMNS.index("input")]
 EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
 _REMEDY = "export it again with `outlay export`"
+_SAME_TEXTS = "agent", "session", "branch", "provider", "tier", "region"
+_SAME_FLAGS = "subagent", "copy", "unsplit"
+context_key = attrgetter(*_SAME_TEXTS, *_SAME_FLAGS, "source", "model", "project", "kind", "reader")
+"""The columns that the rows of one context share."""
+_FOLDERS = re.compile(r"^(~|[A-Za-z]:)?[/\\](.*[/\\])?")
+"""Those of an absolute path. A local server may name its model by the file's."""
+
+
+def context_columns(context: RequestContext, label: str, project: str) -> dict[str, Any]:
+    """What a context's rows have in common when they are exported."""
+    return {
+        **{name: getattr(context, name) for name in _SAME_TEXTS},
+        **{name: bool(getattr(context, name)) for name in _SAME_FLAGS},
+        "format": FORMAT,
+        "source": context.source or label,
+        "model": _FOLDERS.sub("", context.model),
+        "project": project,
+        "kind": KINDS[context.kind],
+        "reader": context.version,
+    }
+
+
+def context_of(row: Exported) -> RequestContext:
+    """The context that a row gets when it is merged."""
+    return RequestContext(
+        **{name: getattr(row, name) for name in (*_SAME_TEXTS, *_SAME_FLAGS, "source", "model")},
+        cwd=project_name(row.project) if os.path.isabs(row.project) else row.project,
+        kind=KINDS.index(row.kind),
+        version=row.reader,
+    )
 
 
 def format_of(path: StrPath) -> str:

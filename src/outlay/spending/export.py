@@ -21,12 +21,9 @@ from outlay.ledger.sources import note_own_label
 from outlay.ledger.store import Ledger
 from outlay.logs.findings import RequestContext
 from outlay.pricing.book import PriceBook, load_prices
-from outlay.spending.exchange import COLUMNS, FORMAT, KINDS, Exported, format_of, write_rows
+from outlay.spending.exchange import COLUMNS, Exported, context_columns, format_of, write_rows
 from outlay.spending.filters import Names, When, parse_filters
 from outlay.spending.sync import current_ledger
-
-_FOLDERS = re.compile(r"^(~|[A-Za-z]:)?[/\\](.*[/\\])?")
-"""Those of an absolute path. A local server may name its model by the file's."""
 
 
 class Export(NamedTuple):
@@ -66,7 +63,7 @@ def export(
 
         @lru_cache(4096)
         def columns_of(context: RequestContext) -> dict[str, Any]:
-            return _context_columns(context, label, places[context.cwd][1])
+            return context_columns(context, label, places[context.cwd][1])
 
         with open_output(path) as file:
             if format == "parquet":
@@ -105,26 +102,6 @@ def checked_label(label: str) -> str:
     if label.strip() in ("", LOCAL) or not label.strip().isprintable():
         raise OutlayError(f"the label cannot be {label.strip()!r}", "give the name of this machine or person")
     return label.strip()
-
-
-def _context_columns(context: RequestContext, label: str, project: str) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "source": context.source or label,
-        "agent": context.agent,
-        "project": project,
-        "branch": context.branch,
-        "session": context.session,
-        "model": _FOLDERS.sub("", context.model),
-        "provider": context.provider,
-        "tier": context.tier,
-        "region": context.region,
-        "kind": KINDS[context.kind],
-        "subagent": bool(context.subagent),
-        "copy": bool(context.copy),
-        "unsplit": bool(context.unsplit),
-        "reader": context.version,
-    }
 
 
 def _is_export(path: Path) -> bool:

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
@@ -13,7 +12,6 @@ from outlay.core.words import choose_from
 from outlay.ledger.charges import add_charges, refresh_charge_sums
 from outlay.ledger.merged_excess import ExportedExcess
 from outlay.ledger.merged_subagents import ExportedSessions
-from outlay.ledger.projects import project_name
 from outlay.ledger.queries import CURSOR, LOCAL, request_count, stored_id
 from outlay.ledger.rows import Contexts
 from outlay.ledger.sources import keep_shared, merged_sources, note_sources, remove_sources, removed_sources
@@ -23,17 +21,12 @@ from outlay.logs.findings import LAST_INSTANT_MS, REQUEST, LoggedRequest, Reques
 from outlay.logs.records import milliseconds
 from outlay.pricing.book import load_prices
 from outlay.spending.cursor import is_cursor_file, read_cursor_rows
-from outlay.spending.exchange import EXTENSIONS, KINDS, Exported, batches, format_of, read_rows
+from outlay.spending.exchange import EXTENSIONS, Exported, batches, context_key, context_of, format_of, read_rows
 from outlay.spending.export import checked_label
 from outlay.spending.filters import Paths, flattened
 
 _CACHE_KIB = 256 << 10
 """Ids are random, so a merge writes all over their index, and slows sharply once that outgrows SQLite's cache."""
-
-_context_columns = attrgetter(
-    *("agent", "session", "project", "branch", "subagent", "copy", "source"),
-    *("model", "provider", "tier", "region", "unsplit", "kind", "reader"),
-)
 
 
 class _SourceRows(NamedTuple):
@@ -176,30 +169,11 @@ def _by_source(rows: Iterable[tuple[int, Exported]], file: str, problems: Proble
         if not 0 < at_ms < LAST_INSTANT_MS:
             problems.add(Problem(f"no request was made in the year {row.at.year}", "export it again", file, number))
             continue
-        if (logged := groups.get(key := _context_columns(row))) is None:
+        if (logged := groups.get(key := context_key(row))) is None:
             logged = groups[key] = []
-            by_source[row.source].groups.append((_context(row), logged))
+            by_source[row.source].groups.append((context_of(row), logged))
         counts = row.input, row.cache_read, row.cache_write_5m, row.cache_write_1h, row.output, row.searches
         logged.append((id, at_ms, *counts, +row.incomplete, "", ""))
         if row.billed_usd is not None:
             by_source[row.source].charges.append((id, round(row.billed_usd.scaleb(12, EXACT))))
     return by_source
-
-
-def _context(row: Exported) -> RequestContext:
-    return RequestContext(
-        agent=row.agent,
-        session=row.session,
-        cwd=project_name(row.project) if os.path.isabs(row.project) else row.project,
-        branch=row.branch,
-        subagent=row.subagent,
-        copy=row.copy,
-        source=row.source,
-        model=row.model,
-        provider=row.provider,
-        tier=row.tier,
-        region=row.region,
-        unsplit=row.unsplit,
-        kind=KINDS.index(row.kind),
-        version=row.reader,
-    )

@@ -138,15 +138,11 @@ class _ListPrices:
 
 
 def _compare(bill: BilledDay, listed: Sequence[tuple[str, Cost]], book: PriceBook, itemised: bool) -> Comparison:
-    parts: dict[str, list[Comparison]] = {}
+    parts, at = [], start_of(bill.day, UTC)
     if any(bill.lines) or (itemised and not bill.lines):  # a day with no charge has no lines
-        at = start_of(bill.day, UTC)
-        for name, cost in bill.lines.items():
-            parts.setdefault(_common_name(name, book, at), []).append(Comparison(cost, Cost()))
-        for name, cost in listed:
-            parts.setdefault(_common_name(name, book, at), []).append(Comparison(Cost(basis="billed"), cost))
-    models = _dearest_first(Comparison.sum(each)._replace(model=name) for name, each in parts.items())
-    return Comparison(bill.total, Cost.sum(cost for _, cost in listed), bill.vendor, bill.day, models=models)
+        parts += [Comparison(cost, Cost(), model=_common_name(name, book, at)) for name, cost in bill.lines.items()]
+        parts += [Comparison(Cost(basis="billed"), cost, model=_common_name(name, book, at)) for name, cost in listed]
+    return Comparison(bill.total, Cost.sum(cost for _, cost in listed), bill.vendor, bill.day, models=_summed(parts))
 
 
 def _common_name(name: str, book: PriceBook, at: datetime) -> str:
@@ -160,15 +156,17 @@ def _common_name(name: str, book: PriceBook, at: datetime) -> str:
 def _by_model(rows: Sequence[Comparison]) -> tuple[Comparison, ...]:
     if not any(model.model for row in rows for model in row.models):
         return ()
-    parts: dict[tuple[str, str], list[Comparison]] = {}
-    for row in rows:
-        for each in row.models or [row] * bool(row.billed.known or row.list != Cost()):
-            parts.setdefault((row.vendor, each.model or ""), []).append(each)
-    return _dearest_first(Comparison.sum(each)._replace(vendor=key[0], model=key[1]) for key, each in parts.items())
+    spent = [row for row in rows if row.models or row.billed.known or row.list != Cost()]
+    return _summed(each._replace(vendor=row.vendor) for row in spent for each in row.models or [row])
 
 
-def _dearest_first(parts: Iterable[Comparison]) -> tuple[Comparison, ...]:
-    return tuple(sorted(parts, key=lambda part: (-max(part.billed.known, part.list.known), part.model or "")))
+def _summed(parts: Iterable[Comparison]) -> tuple[Comparison, ...]:
+    """By vendor and model, dearest first."""
+    alike: dict[tuple[str, str], list[Comparison]] = {}
+    for part in parts:
+        alike.setdefault((part.vendor, part.model or ""), []).append(part)
+    sums = [Comparison.sum(each)._replace(vendor=vendor, model=model) for (vendor, model), each in alike.items()]
+    return tuple(sorted(sums, key=lambda part: (-max(part.billed.known, part.list.known), part.model or "")))
 
 
 def _explanations(
