@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from outlay.core.errors import OutlayError
-from outlay.files.home import data_folder_name
+from outlay.files.home import data_folder
 from outlay.ledger.migrations import Migration, execute_all, migrate
 
 QUARTER_HOUR_MS = 900_000
@@ -24,7 +24,7 @@ class Busy(OutlayError):
 
 
 def ledger_path() -> str:
-    return os.path.join(data_folder_name(), "ledger.sqlite")
+    return str(data_folder() / "ledger.sqlite")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from outlay.core.money import Cost
-from outlay.files.home import data_folder_name
+from outlay.files.home import data_folder
 from outlay.pricing.catalogue import Catalogue, load_catalogue
 from outlay.pricing.corrections import REVISION, listed_tariff
 from outlay.pricing.names import Listing, bare_name, find_listing, seller_named
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def own_rates_path() -> str:
-    return os.environ.get("OUTLAY_PRICES") or os.path.join(data_folder_name(), "prices.toml")
+    return os.environ.get("OUTLAY_PRICES") or str(data_folder() / "prices.toml")
 
 
 def load_prices() -> "PriceBook":

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NotRequired, TypedDict
 
 from outlay.core.errors import OutlayError
-from outlay.files.home import data_folder_name
+from outlay.files.home import data_folder
 from outlay.pricing.rates import RateSteps
 
 FORMAT = 1
@@ -110,7 +110,7 @@ def _accepts(clause: dict[str, Any], name: str) -> bool:
 
 
 def fetched_path() -> str:
-    return os.path.join(data_folder_name(), "prices-catalogue.tsv")
+    return str(data_folder() / "prices-catalogue.tsv")
 
 
 def load_catalogue() -> Catalogue:

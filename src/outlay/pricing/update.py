@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import ssl
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ import certifi
 
 from outlay.core.errors import OutlayError
 from outlay.core.json_form import fields_json
-from outlay.files.home import data_folder_name
+from outlay.files.home import data_folder
 from outlay.files.text import read_text, write_whole
 from outlay.pricing.catalogue import BUNDLED, FORMAT, Catalogue, ListedModel, Period, fetched_path, load_catalogue
 from outlay.pricing.rates import TIERS, RateSteps, to_picodollars
@@ -65,7 +64,7 @@ def update_prices(source: str = FEED_URL) -> PriceUpdate:
     except OutlayError:  # an update is the remedy for a damaged one
         before = Catalogue.read(BUNDLED).models()
     after, path = Catalogue(content).models(), fetched_path()
-    os.makedirs(data_folder_name(), mode=0o700, exist_ok=True)
+    data_folder().mkdir(0o700, parents=True, exist_ok=True)
     write_whole(path, content)
     return PriceUpdate(
         path,

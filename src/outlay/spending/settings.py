@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
 from outlay.core.errors import OutlayError, quoted
-from outlay.files.home import data_folder_name
+from outlay.files.home import data_folder
 from outlay.logs.agents import AGENTS
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Settings(NamedTuple):
 
 
 def settings_path() -> str:
-    return os.path.join(data_folder_name(), "settings.toml")
+    return str(data_folder() / "settings.toml")
 
 
 def load_settings() -> Settings:

@@ -1,13 +1,12 @@
 """Readings of a subscription's limits. Claude Code logs none, so those that it hands the status line are kept."""
 
 import json
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from outlay.files.home import data_folder_name
+from outlay.files.home import data_folder
 
 _CLAUDE_MINUTES = {"five_hour": 300, "seven_day": 10_080}
 _LAST_SECOND = 7_258_118_400
@@ -60,7 +59,7 @@ def claude_windows(rate_limits: object, seen_at: float) -> list[Window]:
 
 
 def _path() -> str:
-    return os.path.join(data_folder_name(), "limits.json")
+    return str(data_folder() / "limits.json")
 
 
 def remembered() -> list[Window]:
