@@ -1,4 +1,4 @@
-"""What version 1 stored opens whole, through migrations that survive a kill and commands run at once."""
+"""What earlier versions stored opens whole, through migrations that survive a kill and commands run at once."""
 
 import json
 import sqlite3
@@ -49,6 +49,17 @@ def test_a_narrowed_first_capture_goes_on(shop, write):
     assert shop.capture("next") == 7
     assert shop.last.warnings == ()
     assert [sample.work for sample in forecast(2, project_root=shop.root).evidence.samples] == [100, 7]
+
+
+def test_version_2_goes_on_and_keeps_its_older_work_aside(shop):
+    load_claims(shop, "cycles", STORED / "claims-v2.sql")
+    shop.reply(9000, "old", response="old")
+    shop.reply(100, "a", response="a")
+    shop.reply(7, "b")
+
+    assert shop.capture("next") == 7
+    assert shop.works() == [("cart", 100), ("next", 7)]
+    assert shop.capture(session="old") == 9000
 
 
 def test_recounted_set_aside_and_half_written_work_is_not_taken_again(stored, cli):

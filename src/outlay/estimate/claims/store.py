@@ -39,7 +39,7 @@ CREATE TABLE settled (session TEXT PRIMARY KEY, totals TEXT NOT NULL) WITHOUT RO
 CREATE TABLE start (value TEXT NOT NULL);
 CREATE TABLE staged (file TEXT NOT NULL, mark TEXT NOT NULL, change TEXT NOT NULL);
 """
-_ADD_BACKUPS_FACTS_AND_OLDER = """
+_ADD_BACKUPS_AND_FACTS = """
 -- See Backup. A record that has grown has a row for each size.
 CREATE TABLE backups (
     cycle_id TEXT NOT NULL, work NUMERIC NOT NULL, file TEXT NOT NULL, record TEXT NOT NULL,
@@ -47,10 +47,15 @@ CREATE TABLE backups (
 );
 -- Single values, as JSON: see Claims.fact.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
--- See Older.
-CREATE TABLE older (session TEXT PRIMARY KEY, totals TEXT NOT NULL, requests TEXT NOT NULL);
 """
-_MIGRATIONS = (_CREATE_TABLES, _ADD_BACKUPS_FACTS_AND_OLDER)
+_ADD_OLDER = """
+-- See Older. Some stores of version 2 have the table already.
+CREATE TABLE IF NOT EXISTS older (session TEXT PRIMARY KEY, totals TEXT NOT NULL, requests TEXT NOT NULL);
+-- The others have a list of sessions in the place of Start.is_listed. Without it, the next capture fills the table.
+UPDATE start SET value = json_remove(value, '$[4]') WHERE json_type(value, '$[4]') = 'object';
+UPDATE staged SET change = json_remove(change, '$[2][4]') WHERE json_type(change, '$[2][4]') = 'object';
+"""
+_MIGRATIONS = (_CREATE_TABLES, _ADD_BACKUPS_AND_FACTS, _ADD_OLDER)
 _READ_EVERYTHING = (
     (1, "SELECT request, session, derived, owner FROM claims"),
     (1, "SELECT input, cache_read, cache_write_5m, cache_write_1h, output, searches FROM claims"),
@@ -59,7 +64,7 @@ _READ_EVERYTHING = (
     (1, "SELECT json(file), mark, json(change) FROM staged"),
     (2, "SELECT cycle_id, work, json(file), json(record) FROM backups"),
     (2, "SELECT name, json(value) FROM facts"),
-    (2, "SELECT session, totals, requests FROM older"),
+    (3, "SELECT session, totals, requests FROM older"),
 )
 """Queries that fail on a damaged name or value, which SQLite's own check misses. Each comes after its version."""
 
@@ -93,7 +98,7 @@ class Start(NamedTuple):
     by_branch: bool = False
     """Whether naming a branch reaches older work. It does until something is taken without naming anything."""
     is_listed: bool = False
-    """Whether the requests up to those limits are listed, as `Older`. In a store of version 1 they are not."""
+    """Whether the requests up to those limits are listed, as `Older`. Before version 3 they were not."""
 
     @property
     def until(self) -> int:
