@@ -1,5 +1,4 @@
 """Append an attempt to the attempts file, with its tokens, time and list price
-from outlay.cli.estimator import emit_with_warnings
 from the project's requests that no attempt has yet. The verdict, the minutes
 and any bill are yours to give.
 
