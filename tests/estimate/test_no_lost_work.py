@@ -146,6 +146,7 @@ def test_a_removed_worktree_that_names_the_repository_and_its_branch_counts(repo
     git(repo.root, "branch", "-d", "fix/login")
     repo.reply(70, "b")
 
+    assert sum(change.work for change in outlay.changes(project_root=repo.root).changes) == 5070
     assert repo.capture() == 5070
 
 
@@ -158,6 +159,8 @@ def test_a_worktree_that_git_listed_counts_whatever_its_name(repo, home, removal
     shutil.rmtree(home / "tree", ignore_errors=True)
     repo.reply(5000, "a", cwd=home / "tree")
 
+    if removal == "deleted":
+        assert [change.work for change in outlay.changes(project_root=repo.root).changes] == [5000]
     assert repo.capture() == 5000
 
 
@@ -167,6 +170,7 @@ def test_work_in_any_other_folder_that_is_gone_is_named_once_and_can_be_taken(re
     repo.reply(5000, "a", cwd=home / folder, branch="login")
     repo.reply(70, "b")
 
+    assert sum(change.work for change in outlay.changes(project_root=repo.root).changes) == 70
     assert repo.capture() == 70
     assert f"{home / folder} is gone" in said(repo)
     assert "--session a" in said(repo)

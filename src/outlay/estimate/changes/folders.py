@@ -11,10 +11,10 @@ from pathlib import PurePath
 from outlay.estimate.changes.attribute import NO_BRANCH
 from outlay.estimate.changes.commits import Refs
 from outlay.estimate.changes.outcomes import Outcomes
+from outlay.estimate.worktrees import removed_worktrees
 from outlay.files.git import TRUNKS, git_folder_of
 from outlay.ledger import project_work
 from outlay.ledger.project_work import Stretch
-from outlay.ledger.projects import project_name
 from outlay.ledger.reflog import Move, read_moves, stays
 from outlay.ledger.sessions import places
 from outlay.ledger.store import Ledger
@@ -27,26 +27,22 @@ def former_folders(
 ) -> list[str]:
     """The folders that were gone before any scan saw them, and whose logs show them to have been this project's.
 
-    An earlier name of the repository logged a topic branch just when that was out here. A removed worktree has the
-    repository's name in its path, and logged one of its topic branches.
+    Those are its removed worktrees, and an earlier name of it, which logged a topic branch just when that was out here.
     """
     unseen = project_work.unidentified_repositories(ledger)
     gone = [folder for folder in unseen if os.path.isabs(folder) and not os.path.exists(folder)]
     if not gone:
         return []
-    merged = {move.merged for each in moves.values() for move in each}
-    topics = {*refs.local, *refs.remote, *earlier.branches, *merged}
     out: dict[str, list[range]] = {}
     for stay in stays(moves.get(repository, [])):
         out.setdefault(stay.branch, []).append(range(stay.start_ms, stay.end_ms or int(time.time() * 1000)))
-    name, above = project_name(repository).lower(), set(os.path.dirname(repository).split(os.sep))
-    found = set()
-    for place in places(ledger, gone):
-        if place.branch not in (*NO_BRANCH, *TRUNKS, refs.default):
-            parts = [part.lower() for part in place.repository.split(os.sep) if part not in above]
-            is_named = any(part == name or part.startswith((f"{name}-", f"{name}.", f"{name}_")) for part in parts)
-            if (is_named and place.branch in topics) or any(place.last in span for span in out.get(place.branch, ())):
-                found.add(place.repository)
+    logged = places(ledger, gone)
+    merged = {move.merged for each in moves.values() for move in each if move.merged}
+    found = removed_worktrees(repository, logged, {*earlier.branches, *merged})
+    for place in logged:
+        is_topic = place.branch not in (*NO_BRANCH, *TRUNKS, refs.default)
+        if is_topic and any(place.last in span for span in out.get(place.branch, ())):
+            found.add(place.repository)
     return sorted(found)
 
 

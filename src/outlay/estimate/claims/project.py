@@ -5,8 +5,6 @@ its worktrees come and go. So the claims, which move with it, remember where it 
 """
 
 import os
-import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,7 +15,8 @@ from outlay.core.request import Request
 from outlay.core.words import some
 from outlay.estimate.aria import project_folder
 from outlay.estimate.claims.store import WITHOUT_GIT, Book, Change, Claims, HoldsRecord, git_folder, open_claims
-from outlay.files.git import TRUNKS, other_worktrees, read_git
+from outlay.estimate.worktrees import removed_worktrees
+from outlay.files.git import other_worktrees, read_git
 from outlay.files.text import StrPath
 from outlay.ledger.projects import repository_of
 from outlay.ledger.queries import Selection, select_requests
@@ -82,7 +81,9 @@ class Project:
             each for each in {*logged} - self.former_folders if not (each.startswith(inside) or os.path.exists(each))
         ]
         self.unplaced = places(self.ledger, gone) if gone else []
-        if removed := self._removed_worktrees():
+        reported = self.claims.fact("reported") or {}
+        unreported = [place for place in self.unplaced if place.last > reported.get(place.repository, -1)]
+        if removed := removed_worktrees(self.repository, unreported):
             self.warnings.append(f"work in {some(sorted(removed))} counts here, as that of a removed worktree")
             own |= removed
             self.former_folders |= removed
@@ -115,42 +116,6 @@ class Project:
             return True
         moved = os.path.join(self.repository, os.path.relpath(folder, top))
         return not (self._is_another_project(folder) or self._is_another_project(moved))
-
-    def _removed_worktrees(self) -> set[str]:
-        """The unplaced folders that name both this repository and one of its own branches, other than the trunk.
-
-        For `shop` with the branch `fix/login`, that is `shop-fix-login` or `shop-login`. It is also a folder below
-        `shop.worktrees` or `worktrees/shop` whose logs show that branch.
-        """
-        name = _slug(os.path.basename(self.repository).removesuffix(".git"))
-        reported = self.claims.fact("reported") or {}
-        logged_branches = defaultdict(set)
-        for place in self.unplaced:
-            if place.last > reported.get(place.repository, -1):
-                logged_branches[place.repository].add(place.branch)
-        removed = set()
-        for folder, logged in logged_branches.items():
-            parts = [_slug(part) for part in Path(folder).parts if part not in Path(self.repository).parts[:-1]]
-            if not any(name in part for part in parts):
-                continue
-            branches = self._topic_branches
-            names = {_slug(each) for branch in branches for each in (branch, branch.rpartition("/")[2])}
-            is_named = any(part.startswith(f"{name}-") and {part, part[len(name) + 1 :]} & names for part in parts)
-            is_among_worktrees = f"{name}-worktrees" in parts or (name in parts and "worktrees" in parts)
-            if is_named or (is_among_worktrees and logged & branches):
-                removed.add(folder)
-        return removed
-
-    @cached_property
-    def _topic_branches(self) -> set[str]:
-        """The local branches but the trunk, with those that were merged here and deleted since."""
-        merges = (re.match(r"merge (\S+):", line) for line in self.git("reflog", "-1000", "--format=%gs"))
-        branches = self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-        return {*branches, *(merge[1] for merge in merges if merge)} - {*TRUNKS}
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[\W_]+", "-", name).strip("-").lower()
 
 
 def holds_line(history: Path, line: str) -> bool:
