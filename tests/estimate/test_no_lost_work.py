@@ -146,7 +146,7 @@ def test_a_removed_worktree_that_names_the_repository_and_its_branch_counts(repo
     git(repo.root, "branch", "-d", "fix/login")
     repo.reply(70, "b")
 
-    assert sum(change.work for change in outlay.changes(project_root=repo.root).changes) == 5070
+    assert sum(change.work for change in outlay.changes(project_root=repo.root).changes) == 5071
     assert repo.capture() == 5070
 
 
@@ -160,7 +160,7 @@ def test_a_worktree_that_git_listed_counts_whatever_its_name(repo, home, removal
     repo.reply(5000, "a", cwd=home / "tree")
 
     if removal == "deleted":
-        assert [change.work for change in outlay.changes(project_root=repo.root).changes] == [5000]
+        assert sum(change.work for change in outlay.changes(project_root=repo.root).changes) == 5001
     assert repo.capture() == 5000
 
 
@@ -170,7 +170,7 @@ def test_work_in_any_other_folder_that_is_gone_is_named_once_and_can_be_taken(re
     repo.reply(5000, "a", cwd=home / folder, branch="login")
     repo.reply(70, "b")
 
-    assert sum(change.work for change in outlay.changes(project_root=repo.root).changes) == 70
+    assert sum(change.work for change in outlay.changes(project_root=repo.root).changes) == 71
     assert repo.capture() == 70
     assert f"{home / folder} is gone" in said(repo)
     assert "--session a" in said(repo)
@@ -282,6 +282,19 @@ def test_new_work_with_a_clock_in_the_past_is_taken(shop, session, from_watermar
     reply_at(shop, WRONG_CLOCKS[0], 20, session)
 
     assert shop.capture() == 20
+
+
+def test_a_copy_of_one_old_log_is_older_work(shop):
+    shop.begin()
+    shop.wait(days=-60)
+    shop.reply(5000, "copied")
+    shop.wait(days=61)
+    shop.reply(70, "b")
+
+    assert shop.capture() == 70
+    assert "1 session turned up" in said(shop)
+    assert (shop.capture(), said(shop)) == (None, "")
+    assert shop.capture(session="copied") == 5000
 
 
 def test_a_copy_of_many_old_logs_is_older_work(shop):

@@ -21,6 +21,7 @@ Totals = Mapping[str, SessionTotals]
 _MILLISECOND = timedelta(milliseconds=1)
 _SESSIONS_SEARCHED = 20
 _MOST_LATE_SESSIONS = 3
+_BEFORE_ANY_AGENT = datetime(2023, 1, 1, tzinfo=UTC)
 
 
 class EarlierCaptures(NamedTuple):
@@ -116,7 +117,8 @@ def stored_start(project: Project) -> Start | None:
 def list_older(project: Project, start: Start, change: Change) -> Start:
     """Add to `change` the requests that lie before the start: all at first, and later those of a copy of old logs.
 
-    Early requests that turn up in a few sessions are new work, with a wrong clock or a late log, and stay unlisted.
+    Early requests that turn up in a few sessions stay unlisted, and so are taken, if they look like new work: a late
+    log of a session that began within a day of the start, or a time so early that the clock was wrong.
     """
     totals = project.totals
     sessions = [session for session, each in totals.items() if each.first <= start.until]
@@ -126,6 +128,10 @@ def list_older(project: Project, start: Start, change: Change) -> Start:
     if start.is_listed:
         early = _only_late(project, early)
         if len(early) <= _MOST_LATE_SESSIONS:
+            long_before = range(milliseconds(_BEFORE_ANY_AGENT), start.until - CLOCK_SLACK // _MILLISECOND)
+            old = (each for each in early if start.age_of(each, totals[each].first) != "current")
+            early = {each: early[each] for each in old if totals[each].first in long_before}
+        if not early:
             return start
         late = f"{count(len(early), 'session')} turned up with times from before the first capture"
         remedy = "--session or --since can still take them" if start.counted_until < 0 else "they count as captured"
