@@ -545,23 +545,14 @@ def test_requests_from_a_folder_above_are_named_beside_the_figure(repo, home):
     assert "Left out: 1 request ($6.00) from a folder above" in outlay.format_report(repo.report).partition("State")[0]
 
 
-@pytest.mark.parametrize("neighbour_too", [False, True])
-def test_a_session_from_a_folder_above_counts_if_it_committed_only_here(repo, home, neighbour_too):
-    repo.git("init", "-b", "main", other := home / "other")
+def test_a_session_from_a_folder_above_is_not_credited_with_a_commit_made_meanwhile(repo, home):
     repo.git("checkout", "-b", "cart")
-    for folder in (repo.root, other if neighbour_too else repo.root):
-        repo.claude(2, "above", cwd=home, branch="HEAD")
-        repo.commit(cwd=folder)
+    repo.claude(2, "above", cwd=home, branch="HEAD")
+    repo.commit()
     repo.claude(1, "above", cwd=home, branch="HEAD")
-    repo.git("checkout", "main")
-    land(repo, "cart", "merge")
-    repo.wait(hours=1)
-    repo.claude(16, "above", cwd=home, branch="HEAD")
 
-    found = repo.changes()
-
-    assert ("Left out" if neighbour_too else "Included") in repo.report.caveats[0]
-    assert found == ([] if neighbour_too else [("cart", "merged", 5)])
+    assert repo.changes() == []
+    assert "Left out" in repo.report.caveats[0]
 
 
 def test_a_commit_by_an_agent_inside_is_not_that_of_one_above(repo, home):
@@ -600,6 +591,25 @@ def test_a_revert_that_a_server_squashed_is_known_by_its_subject(repo, subject):
     repo.git("commit", "-m", subject)
 
     assert repo.changes() == [("cart", "abandoned", 1)]
+
+
+def test_a_reverted_squash_that_is_picked_again_is_merged(repo):
+    repo.branch("cart")
+    land(repo, "cart", "squash")
+    repo.git("revert", "--no-edit", "HEAD")
+    repo.git("cherry-pick", "HEAD~1")
+
+    assert repo.changes() == [("cart", "merged", 1)]
+
+
+@pytest.mark.parametrize(("ending", "state"), [(".", "abandoned"), (" (Add)", "abandoned"), (" in part.", "merged")])
+def test_a_revert_may_abbreviate_its_commit_or_undo_only_part(repo, ending, state):
+    repo.branch("cart")
+    land(repo, "cart", "squash")
+    body = f"This reverts commit {repo.git('rev-parse', '--short', 'HEAD').strip()}{ending}"
+    repo.git("commit", "--allow-empty", "-m", "Revert the cart", "-m", body)
+
+    assert repo.changes() == [("cart", state, 1)]
 
 
 def test_a_reverted_commit_on_the_default_branch_is_abandoned(repo):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from hashlib import blake2b
+from pathlib import PurePath
 
 import msgspec
 
@@ -13,10 +14,10 @@ from outlay.core.money import from_picodollars
 from outlay.core.words import count, some
 from outlay.estimate.changes.attribute import BY_OTHERS, DAY_MS, NO_BRANCH, Attribution
 from outlay.estimate.changes.commits import Graph, Refs
-from outlay.estimate.changes.folders import former_folders, work_above
 from outlay.estimate.changes.outcomes import WENT_INTO, OutcomeFinder, Outcomes
 from outlay.estimate.changes.report import Changes
 from outlay.estimate.changes.squashes import ChangedPaths
+from outlay.estimate.worktrees import removed_worktrees
 from outlay.files.git import TRUNKS, git_folder_of
 from outlay.files.text import StrPath
 from outlay.ledger import project_work
@@ -24,13 +25,14 @@ from outlay.ledger.clones import clones_of, note_repositories
 from outlay.ledger.project_work import PullRequest, StoredOutcomes, Stretch
 from outlay.ledger.projects import project_name, repository_of
 from outlay.ledger.queries import unread
-from outlay.ledger.reflog import Move, stored_moves
+from outlay.ledger.reflog import Move, stays, stored_moves
 from outlay.ledger.scan import Progress, scan
+from outlay.ledger.sessions import places
 from outlay.ledger.store import Ledger, open_ledger_or_copy
 from outlay.ledger.totals import Pricer
 from outlay.pricing.book import PriceBook, load_prices
 
-_RULES_VERSION = 5
+_RULES_VERSION = 6
 """Raise it when `OutcomeFinder` would answer differently."""
 _HISTORY_BEFORE_MS = 90 * DAY_MS
 
@@ -60,11 +62,9 @@ def changes_in(ledger: Ledger, repository: str, book: PriceBook, default_branch:
     moves = {worktree: stored_moves(ledger, worktree) for worktree in project_work.worktrees_of(ledger, paths)}
     refs = Refs(paths, default_branch, next((move.branch for move in moves.get(repository, ()) if move.branch), ""))
     digest, earlier = _earlier_outcomes(ledger, paths, refs)
-    adopted = former_folders(ledger, repository, refs, moves, earlier)
+    adopted = _former_folders(ledger, repository, refs, moves, earlier)
     folders = [*paths, *adopted, *map(project_name, paths)]
-    inside = project_work.stretches(ledger, folders)
-    above, left_above = work_above(ledger, paths, moves, inside)
-    moves, work = _follow_renames(moves, sorted([*inside, *above]))
+    moves, work = _follow_renames(moves, sorted(project_work.stretches(ledger, folders)))
     links = [
         link
         for link in project_work.pull_requests(ledger, folders)
@@ -76,9 +76,8 @@ def changes_in(ledger: Ledger, repository: str, book: PriceBook, default_branch:
     titles = refs.messages({change.commit for change in found if change.commit}, "%s")
 
     caveats = []
-    if above:
-        caveats.append(f"Included: {_spend(above)} from a folder above this one, in sessions that committed here.")
-    if doubtful := [stretch for stretch in left_above if attribution.precedes_commit(stretch)]:
+    above = project_work.stretches(ledger, {str(folder) for path in paths for folder in PurePath(path).parents})
+    if doubtful := [stretch for stretch in above if attribution.precedes_commit(stretch)]:
         caveats.append(
             f"Left out: {_spend(doubtful)} from a folder above this repository."
             " If any was for it, the true cost is higher; start agents inside it."
@@ -99,6 +98,30 @@ def changes_in(ledger: Ledger, repository: str, book: PriceBook, default_branch:
         caveats.append("Some of the logs could not be read; see `outlay doctor`.")
     titled = tuple(change._replace(title=titles.get(change.commit, "")) for change in found)
     return Changes(project_name(repository), refs.default, titled, tuple(caveats))
+
+
+def _former_folders(
+    ledger: Ledger, repository: str, refs: Refs, moves: Mapping[str, list[Move]], earlier: Outcomes
+) -> list[str]:
+    """The folders that were gone before any scan saw them, and whose logs show them to have been this project's.
+
+    Those are its removed worktrees, and an earlier name of it, which logged a topic branch just when that was out here.
+    """
+    unseen = project_work.unidentified_repositories(ledger)
+    gone = [folder for folder in unseen if os.path.isabs(folder) and not os.path.exists(folder)]
+    if not gone:
+        return []
+    out: dict[str, list[range]] = {}
+    for stay in stays(moves.get(repository, [])):
+        out.setdefault(stay.branch, []).append(range(stay.start_ms, stay.end_ms or int(time.time() * 1000)))
+    logged = places(ledger, gone)
+    merged = {move.merged for each in moves.values() for move in each if move.merged}
+    found = removed_worktrees(repository, logged, {*earlier.branches, *merged})
+    for place in logged:
+        is_topic = place.branch not in (*NO_BRANCH, *TRUNKS, refs.default)
+        if is_topic and any(place.last in span for span in out.get(place.branch, ())):
+            found.add(place.repository)
+    return sorted(found)
 
 
 def _spend(work: Sequence[Stretch]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -16,6 +16,7 @@ _NAMED_MERGE = re.compile(
     r"|Merged in (\S+) \(pull request"  # Bitbucket
     r"|Merge pull request .* from (\S+) into "  # Gitea and Forgejo
 )
+_REVERTS = r"(?m)This reverts commit ([0-9a-f]{7,})(?:[.,]| \(|$)"  # not "... in part"
 
 
 class Landing(msgspec.Struct, frozen=True):
@@ -60,7 +61,7 @@ def named_landings(
 
 
 def reverted_commits(refs: Refs, graph: Graph) -> set[str]:
-    """The default branch's commits that a revert has undone, unless that revert was itself reverted.
+    """The default branch's commits that a revert has undone, unless it was reverted, or they were picked again.
 
     `git revert` names the commit in its message. A server's squash may keep only the subject, `Revert "..."`.
     """
@@ -73,8 +74,15 @@ def reverted_commits(refs: Refs, graph: Graph) -> set[str]:
     reverted: set[str] = set()
     for revert in reversed(reverts):
         if reverted.isdisjoint((revert.id, graph.landed_by[revert.id])):
-            named = re.findall(r"This reverts commit (\w+)", messages.get(revert.id, ""))
+            named = re.findall(_REVERTS, body := messages.get(revert.id, ""))
             quoted = re.fullmatch(r'Revert "(.+)"(?: \(#\d+\))?', revert.subject)
             titled = [each.id for each in by_subject[quoted[1]] if each.at_ms <= revert.at_ms] if quoted else []
-            reverted.update([id for id in named if id in graph.landed_by] or titled[-1:])
-    return reverted
+            undone = [id for name in named for id in _with_prefix(name, graph.landed_by)]
+            is_partial = "This reverts commit" in body and not named
+            reverted.update(undone or ([] if is_partial else titled[-1:]))
+    copies = {id: graph.copies[graph.commits[id].origin].id for id in reverted}
+    return {id for id, latest in copies.items() if latest in reverted}
+
+
+def _with_prefix(name: str, ids: Collection[str]) -> list[str]:
+    return [name] if name in ids else [id for id in ids if id.startswith(name)]
