@@ -128,9 +128,7 @@ def list_older(project: Project, start: Start, change: Change) -> Start:
     if start.is_listed:
         early = _only_late(project, early)
         if len(early) <= _MOST_LATE_SESSIONS:
-            long_before = range(milliseconds(_BEFORE_ANY_AGENT), start.until - CLOCK_SLACK // _MILLISECOND)
-            old = (each for each in early if start.age_of(each, totals[each].first) != "current")
-            early = {each: early[each] for each in old if totals[each].first in long_before}
+            early = {session: ids for session, ids in early.items() if _began_long_before(start, totals, session)}
         if not early:
             return start
         late = f"{count(len(early), 'session')} turned up with times from before the first capture"
@@ -140,6 +138,13 @@ def list_older(project: Project, start: Start, change: Change) -> Start:
         has_more = start.age_of(session, totals[session].last) == "current"
         change.older[session] = Older("" if has_more else totals[session].key, ids)
     return start._replace(is_listed=True)
+
+
+def _began_long_before(start: Start, totals: Totals, session: str) -> bool:
+    """Whether a session began, by a believable clock, over a day before the start and the session that it took."""
+    taken = max((totals[each].first for each in start.whole_sessions if each in totals), default=start.until)
+    limit, first = min(start.until, taken) - CLOCK_SLACK // _MILLISECOND, totals[session].first
+    return milliseconds(_BEFORE_ANY_AGENT) < first < limit and start.age_of(session, first) != "current"
 
 
 def _only_late(project: Project, early: dict[str, str]) -> dict[str, str]:
