@@ -333,6 +333,26 @@ def test_tau2_bench_keeps_errored_and_missing_runs_in_the_denominator(write, as_
     assert (round.tokens.total, round.cost.known, round.cost.unknown, round.retries) == (440, Decimal("0.3"), 4, 1)
 
 
+@pytest.mark.parametrize(
+    ("last", "unmetered"),
+    [
+        ({"role": "user", "usage": {"prompt_tokens": 7}}, 0),
+        ({"role": "tool"}, 0),
+        ({"role": "Assistant", "usage": {"prompt_tokens": 7}}, 1),
+        ({"usage": {"prompt_tokens": 7}}, 1),
+        ({"role": "assistant"}, 1),
+    ],
+)
+def test_tau2_benchs_tokens_are_a_floor_unless_every_call_is_accounted_for(write, last, unmetered):
+    messages = [{"role": "assistant"}, {"role": "assistant", "usage": {"prompt_tokens": 100}}, last]
+    results = {"info": {"num_trials": 1}, "tasks": [{"id": "a"}]}
+    path = write("round.json", json.dumps(results | {"simulations": [simulation("a", 0, messages=messages)]}))
+
+    (attempt,) = load_round(path).attempts
+
+    assert (attempt.spend.tokens.total, attempt.spend.unmetered) == (100, unmetered)
+
+
 def test_tau2_bench_lists_the_agents_calls_and_not_the_simulated_users(write):
     usage = {"prompt_tokens": 100, "completion_tokens": 10}
     messages = [

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, field, structs
 
 from outlay.core.plan import DEFAULT_CONFIGURATION
-from outlay.core.round import Attempt, Outcome, Round
+from outlay.core.round import Attempt, Outcome, Round, Spend
 from outlay.core.stop_reasons import StopReason
 from outlay.core.tokens import Tokens
 from outlay.core.usage import Message, ModelCall, ModelUsage
@@ -142,17 +142,13 @@ def read(path: Path, content: bytes) -> Round:
 
 def _attempt(run: _Simulation, model: str | None) -> Attempt:
     replies = [message for message in run.messages or () if message.role == "assistant"]
-    usages = [reply.usage for reply in replies if reply.usage]
-    tokens = harness.disjoint_tokens(
-        sum(each.prompt_tokens for each in usages), sum(each.completion_tokens for each in usages)
-    )
     attempt = Attempt(
         model or DEFAULT_CONFIGURATION,
         str(run.task_id),
         (run.trial or 0) + 1,
         Outcome.UNJUDGED,
         output=next((reply.content for reply in reversed(replies) if reply.content), None),
-        spend=reported_spend(tokens, harness.known_dollars(run.agent_cost)),
+        spend=_spend(run, replies),
         models=(model,) if model else (),
         started_at=harness.known_instant(run.start_time),
         finished_at=harness.known_instant(run.end_time),
@@ -170,6 +166,18 @@ def _attempt(run: _Simulation, model: str | None) -> Attempt:
         return harness.with_verdicts(attempt, {})
     passed = harness.is_full_marks(reward.reward)
     return harness.with_verdicts(attempt, {"reward": passed}, {} if passed else {"reward": "; ".join(reward.unmet())})
+
+
+def _spend(run: _Simulation, replies: list[_Message]) -> Spend:
+    """The tokens are a floor if a reply after the scripted opening has no usage, or some other role's message has."""
+    usages = [reply.usage for reply in replies if reply.usage]
+    tokens = harness.disjoint_tokens(
+        sum(each.prompt_tokens for each in usages), sum(each.completion_tokens for each in usages)
+    )
+    spend = reported_spend(tokens, harness.known_dollars(run.agent_cost))
+    has_gap = not all(reply.usage for reply in replies[-len(usages) :])
+    has_other_role = any(each.usage for each in run.messages or () if each.role not in ("assistant", "user"))
+    return replace(spend, unmetered=1) if has_gap or has_other_role else spend
 
 
 def _steps(messages: Iterable[_Message], model: str) -> Iterator[Message | ModelCall]:
