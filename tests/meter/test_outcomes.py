@@ -308,19 +308,20 @@ def test_a_stream_that_ends_early_or_in_the_servers_error_broke_off(rig, api, ev
     assert [each.broke_off for each in rig.next_run().readings] == [broke_off]
 
 
-@pytest.mark.parametrize("gzip", [False, True])
+@pytest.mark.parametrize(("status", "gzip"), [(400, False), (400, True), (422, False)])
 @pytest.mark.parametrize(
     ("error", "is_the_accounts"),
     [
         ({"type": "invalid_request_error", "message": "Your credit balance is too low to access the API."}, True),
         ({"status": "INVALID_ARGUMENT", "details": [{"reason": "API_KEY_INVALID"}]}, True),
+        ({"type": "budget_exceeded"}, True),
         ({"type": "invalid_request_error", "message": "max_tokens is too low"}, False),
     ],
 )
-def test_a_400_that_is_about_the_account_is_told_from_a_bad_request(rig, error, is_the_accounts, gzip):
+def test_a_400_that_is_about_the_account_is_told_from_a_bad_request(rig, error, is_the_accounts, status, gzip):
     body = json.dumps({"error": error}).encode()
     sent = zlib.compress(body, wbits=31) if gzip else body
-    rig.reply(status=400, raw=[sent[:20], sent[20:]], headers={"Content-Encoding": "gzip"} if gzip else {})
+    rig.reply(status=status, raw=[sent[:20], sent[20:]], headers={"Content-Encoding": "gzip"} if gzip else {})
 
     assert rig.call("messages").content == sent
-    assert rig.reading == CallResult(status=400, account_refused=is_the_accounts)
+    assert rig.reading == CallResult(status=status, account_refused=is_the_accounts)

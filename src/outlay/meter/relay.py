@@ -159,7 +159,7 @@ class Relay:
             headers["Location"] = self._route.redirect(upstream.url, headers["Location"])
             if not headers["Location"].startswith(f"{self._route.meter_root}/"):
                 result = replace(result, unknown="the upstream redirected the call past the meter", tools_unread=True)
-        elif upstream.status == 400:
+        elif upstream.status in (400, 422):
             body = await upstream.content.read()
             with suppress(ValueError):
                 error = decompressor(headers.get("Content-Encoding", ""))(body)

@@ -20,7 +20,7 @@ WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionErro
 
 _ACCOUNT_ERRORS = (
     rb"credit balance is too low|reached your specified (workspace )?API usage limits"
-    rb'|"(billing_error|billing_hard_limit_reached|budget_exceeded|API_KEY_INVALID)"'
+    rb'|"(billing_error|budget_exceeded|API_KEY_INVALID)"'
 )
 _MAX_NOTES = 20
 _ANY_JSON = Decoder()
@@ -37,7 +37,7 @@ def decode_json(document: bytes | Raw, decoder: Decoder[Any] = _ANY_JSON) -> Any
 def refuses_account(error: bytes) -> bool:
     """Whether an error's body says that the credit has run out or the key is wrong.
 
-    Anthropic, Gemini, OpenAI and LiteLLM send these with HTTP 400, as if the request were at fault.
+    Anthropic and Gemini send these with HTTP 400, and LiteLLM with 422, as if the request were at fault.
     """
     return bool(re.search(_ACCOUNT_ERRORS, error))
 
