@@ -96,7 +96,7 @@ def test_a_report_in_a_file_still_shows_its_verdict_and_a_suite_points_to_its_ro
     said = cli("run", "mine", "--out", "first", "-o", "round.json").stderr
 
     assert said.endswith("RELEASED: 2 of 2 cases passed; the report is in round.json\n")
-    assert cli("gate", "mine/suite.yaml").stderr.endswith("latest round is first\n")
+    assert "`outlay gate first`" in cli.refusal("gate", "mine/suite.yaml")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets limits that only Linux enforces")

@@ -260,6 +260,11 @@ def test_a_suite_stands_for_its_latest_round(cli, write):
     assert "no round yet" in cli.refusal("gate", suite("old"))
     outlay.run(suite("old"), out="first"), outlay.run(suite("new"), out="second")
 
-    for command in ("gate", "compare", "trace"):
+    for command in ("compare", "trace"):
         assert cli(command).stderr == "The suite's latest round is second\n"
-    assert [row.case.id for row in outlay.gate(".").configurations[0].by_case] == ["new"]
+    assert [case.id for case in outlay.load_round(".").plan.cases] == ["new"]
+    # The agent may have changed since, so a verdict is given only on a round that is named.
+    assert "`outlay gate second`" in cli.refusal("gate")
+    with pytest.raises(OutlayError, match="may have changed"):
+        outlay.gate(".")
+    assert outlay.gate("second").exit_status == 0

@@ -3,7 +3,7 @@ one of its runs, or as many as its policy asks: exit 0. Exit 1 is a failure, and
 3 is missing or unjudged runs.
 
 examples:
-  outlay gate
+  outlay gate round
   outlay gate runs.jsonl --cases cases/ --repeats 5
   outlay gate results.json --min-pass-rate 98%
 """
@@ -18,23 +18,13 @@ from outlay.cli.parser import add_plan_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_round_argument(parser)
+    what = "a round folder (or its shards), a runs file, or a harness's results"
+    parser.add_argument("round", nargs="*", default=["suite.yaml"], metavar="ROUND", help=what)
     add_plan_flags(parser)
     parser.add_argument("--configuration", metavar="NAME", help="judge only this configuration")
     parser.add_argument("--recall-floor", metavar="SHARE", type=_share, help="warn if recall is below this, say 70%%")
     add_output_flags(parser, "text", "json", "markdown", "junit", "html")
     add_policy_flags(parser, "policy, for results that Outlay did not run")
-
-
-def add_round_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "round",
-        nargs="*",
-        default=["suite.yaml"],
-        metavar="ROUND",
-        help="a round folder (or its shards), a runs file, a harness's results, or a suite for its latest round"
-        " (default: suite.yaml)",
-    )
 
 
 def named_round(path: str) -> str:
@@ -67,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     from outlay.rounds.gate import gate
 
     report = gate(
-        [named_round(path) for path in args.round],
+        args.round,
         cases=args.cases,
         repeats=args.repeats,
         configuration=args.configuration,

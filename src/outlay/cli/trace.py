@@ -8,13 +8,14 @@ examples:
 
 import argparse
 
-from outlay.cli.gate import add_round_argument, named_round
+from outlay.cli.gate import named_round
 from outlay.cli.output import add_output_flags, emit
 from outlay.cli.parser import add_plan_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_round_argument(parser)
+    what = "whatever `outlay gate` reads, or a suite for its latest round (default: suite.yaml)"
+    parser.add_argument("round", nargs="*", default=["suite.yaml"], metavar="ROUND", help=what)
     parser.add_argument("--case", metavar="ID", help="only this case, or those that match a glob")
     parser.add_argument("--run", dest="repeat", metavar="N", type=int, help="only this run of each case, from 1")
     parser.add_argument("--configuration", metavar="NAME", help="only this configuration")

@@ -24,7 +24,7 @@ from outlay.rounds.grid import (
     span_of,
     spends_of,
 )
-from outlay.rounds.load import RoundPath, is_own, load_round
+from outlay.rounds.load import RoundPath, is_own, load_round, refuse_suite
 from outlay.rounds.policy import PolicyChoice, PolicyResult, judge_policy
 from outlay.rounds.report import CaseCounts, ConfigurationResult, GateReport
 from outlay.stats.repeats import failure_rate_bound, pass_at_k, pass_hat_k
@@ -51,6 +51,7 @@ def gate(
     """
     if recall_floor is not None and not 0 <= recall_floor <= 1:
         raise OutlayError(f"the recall floor is {recall_floor}", "give a share from 0 to 1, such as 0.7")
+    refuse_suite(round)
     loaded = load_round(round, cases, repeats, configuration, encoding=encoding)
     if loaded.plan.max_attempts is not None:
         cause = "the round retries until accepted, so it has no release verdict"

@@ -74,7 +74,7 @@ def latest_round(path: StrPath) -> StrPath:
         if folder.is_dir():  # a round whose agent never started leaves no folder
             return os.path.normpath(folder)
     if not suite.is_file():
-        raise OutlayError("there is no such suite", "name a round or a suite; see `outlay gate --help`", suite)
+        raise OutlayError("there is no such suite", "name a round; see `outlay gate --help`", suite)
     raise OutlayError("the suite has no round yet", "make one with `outlay run`", suite)
 
 
@@ -86,8 +86,20 @@ def chosen_configurations(round: Round, name: str | None) -> tuple[str, ...]:
     return names if name is None else (name,)
 
 
+def refuse_suite(path: RoundPath) -> None:
+    """A suite's latest round says nothing of an agent that has changed since, so a verdict needs the round's name."""
+    for each in _named(path):
+        if (latest := latest_round(each)) != each:
+            cause = "this is a suite, and its agent may have changed since its latest round"
+            raise OutlayError(cause, f"run `outlay run`, or judge that round with `outlay gate {latest}`", each)
+
+
+def _named(path: RoundPath) -> Sequence[StrPath]:
+    return [path] if isinstance(path, str | os.PathLike) else path
+
+
 def _paths(path: RoundPath) -> list[Path]:
-    return [Path(latest_round(each)) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+    return [Path(latest_round(each)) for each in _named(path)]
 
 
 def _imported_round(path: Path, cases: Sequence[Case], encoding: str | None, *, judge: bool) -> Round:
