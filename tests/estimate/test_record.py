@@ -48,6 +48,20 @@ def test_each_attempt_takes_only_what_is_new_and_cycles_are_unaffected(shop):
     assert shop.capture(since="2026-09-01") == 1107
 
 
+def test_a_row_that_was_deleted_is_printed_once_and_stays_deleted(shop):
+    add()
+    before = Path("attempts.csv").read_bytes()
+    shop.reply(7)
+    add(accepted=True, wall_seconds=1)
+    Path("attempts.csv").write_bytes(before)
+    shop.reply(9)
+
+    assert "accepted=true" in add(wall_seconds=1).warnings[0]
+    assert [row["accepted"] for row in rows()] == ["false", "false"]
+    shop.reply(3)
+    assert add(wall_seconds=1).warnings == ()
+
+
 @pytest.mark.parametrize("wrong", [{"task_id": "t9"}, {"review_minutes": "-1"}, {"billed_cost": "free"}])
 def test_a_refused_row_leaves_its_requests_unrecorded(wrong):
     with pytest.raises(OutlayError):

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from outlay.core.money import Cost, plain
 from outlay.core.tokens import Tokens
 from outlay.estimate.claims.project import Project, open_project
 from outlay.estimate.claims.shares import cost_of
-from outlay.estimate.claims.store import Change
 from outlay.estimate.claims.unclaimed import Scope, find_work
 from outlay.estimate.claims.work import Work, shortfalls, span_of
 from outlay.files.spreadsheet import escape_formula
@@ -25,8 +23,6 @@ from outlay.files.text import StrPath
 
 Number = Decimal | int | str
 _KEY = ("configuration", "task_id", "attempt")
-_Copy = tuple[dict[str, str], str]
-"""A recorded row, and the `_digest` of its file just before it was added. That is empty once it has been put back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +70,7 @@ def record(
     scope = Scope.of(session, branch, since, transcript)
     warnings: list[str] = []
     with open_project(project_root, warnings, "attempts", holds_attempt) as project:
-        copies = _put_back_rows(project, tasks, Path(attempts), encoding)
+        kept = _rows_kept(project, Path(attempts), encoding)
         work = find_work(project, scope)
         if work is None:
             remedy = "; ".join(warnings) or "see `outlay doctor`"
@@ -104,57 +100,31 @@ def record(
         row = append_attempt(tasks, attempts, cells, encoding=encoding, dry_run=True)
         mark = json.dumps([[row[column] for column in _KEY], encoding])
         change = work.taken_by(mark)
-        change.facts |= _with_copies(project, attempts, [*copies, (row, _digest(Path(attempts)))])
+        change.facts["rows"] = (project.claims.fact("rows") or {}) | {_name_of(project, attempts): [*kept, row]}
         with project.claims.staging(change, Path(attempts), mark):
             append_attempt(tasks, attempts, row, encoding=encoding)
         warnings += filter(None, [work.first_note, *shortfalls(project.ledger, shares, cost)])
     return Recorded(str(attempts), row, work.requests, tokens, cost, tuple(warnings))
 
 
-def _put_back_rows(project: Project, tasks: StrPath, attempts: Path, encoding: str | None) -> list[_Copy]:
-    """Restore the rows that a rollback, such as `git checkout`, took out of the file. Return the copies to keep.
+def _rows_kept(project: Project, attempts: Path, encoding: str | None) -> list[dict[str, str]]:
+    """The recorded rows that the file still holds. Each that it has lost is printed in a warning.
 
-    The file was rolled back if it is exactly as it was before a lost row was added. Any other loss is taken for the
-    user's own edit, and so is a second loss of one row. Such a row is only printed, once.
+    None is put back, since a rollback by git leaves the very bytes that deleting a mistaken row does.
     """
-    copies: list[_Copy] = (project.claims.fact("rows") or {}).get(_name_of(project, attempts), [])
-    present = _keys_in(attempts, encoding) if copies and attempts.exists() else set()
-    kept, is_rolled_back = [], False
-    for row, before in copies:
+    rows = (project.claims.fact("rows") or {}).get(_name_of(project, attempts), [])
+    present, kept = _keys_in(attempts, encoding) if rows and attempts.exists() else set(), []
+    for row in rows:
         if tuple(escape_formula(row[column]) for column in _KEY) in present:
-            kept.append((row, before))
-            continue
-        is_rolled_back = is_rolled_back or bool(before and before == _digest(attempts))
-        if is_rolled_back and _append_if_accepted(tasks, attempts, row, encoding):
-            kept.append((row, ""))
-            name = f"attempt {row['attempt']} at {row['task_id']}"
-            project.warnings.append(f"put back {name}, which {attempts} had lost; to drop it, delete it again")
+            kept.append(row)
         else:
             cells = ", ".join(f"{column}={cell}" for column, cell in row.items() if cell)
             project.warnings.append(f"{attempts} has lost a recorded attempt; to keep it, add it again: {cells}")
-    if is_rolled_back:
-        project.claims.apply(Change(facts=_with_copies(project, attempts, kept)))
     return kept
-
-
-def _append_if_accepted(tasks: StrPath, attempts: Path, row: Mapping[str, str], encoding: str | None) -> bool:
-    try:
-        return bool(append_attempt(tasks, attempts, row, encoding=encoding))
-    except OutlayError:  # the manifest may have been rolled back too
-        return False
-
-
-def _with_copies(project: Project, attempts: StrPath, copies: list[_Copy]) -> dict[str, Any]:
-    return {"rows": (project.claims.fact("rows") or {}) | {_name_of(project, attempts): copies}}
 
 
 def _name_of(project: Project, attempts: StrPath) -> str:
     return os.path.relpath(os.path.realpath(attempts), project.repository)
-
-
-def _digest(attempts: Path) -> str:
-    """Empty if there is no file, since deleting it is how one starts over."""
-    return sha256(attempts.read_bytes()).hexdigest() if attempts.is_file() else ""
 
 
 def holds_attempt(attempts: Path, mark: str) -> bool:
