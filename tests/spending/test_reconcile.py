@@ -134,6 +134,9 @@ def test_accounts_add_up_and_each_must_cover_a_day(logs, write, cli):
     assert report.missing_pages == 1
     assert report.caveats[1] == "The bill has only part of 2026-11-03."
     assert cli.json("reconcile", one, "--account", other, other) == report.to_json()
+    assert outlay.reconcile(one, accounts=str(other)) == report
+    assert "two accounts" in cli.refusal("reconcile", one, "--account", one)
+    assert "own input" in cli.refusal("reconcile", one, "--account", other, "--force", "-o", other)
     assert "--account" in outlay.reconcile(one, other).caveats[0]
 
 

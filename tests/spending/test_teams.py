@@ -87,6 +87,7 @@ def test_a_merge_can_name_this_machine_and_the_name_is_kept(exports, on, cli):
         cli("merge", other, "--as", "ada")
         outlay.merge(other)
         assert set(by_source()) == {"ada", "server"}
+        assert outlay.export("mine.jsonl").label == "ada"
         cli("merge", "--as", "local")
         assert set(by_source()) == {"local", "server"}
 

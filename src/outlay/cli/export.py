@@ -13,7 +13,9 @@ from outlay.cli.output import add_force_flag, render, write
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="a .jsonl, .csv or .parquet file")
-    parser.add_argument("--label", "--source", help="the name of this machine or person (default: the host name)")
+    parser.add_argument(
+        "--label", "--source", help="the name of this machine or person (default: merge's --as, or the host)"
+    )
     parser.add_argument("--json", action="store_true", help="say what was written as JSON")
     add_force_flag(parser)
     add_filter_flags(parser)

@@ -75,8 +75,13 @@ def check_output_flags(args: argparse.Namespace) -> None:
 def _named_files(args: argparse.Namespace) -> list[str]:
     """The existing files that the other arguments name."""
     values = [value for name, value in vars(args).items() if name not in ("command", "output", "format")]
-    words = [word for value in values for word in (value if isinstance(value, list) else [value])]
-    return [word for word in words if isinstance(word, str) and os.path.isfile(word)]
+    return list(filter(os.path.isfile, _words_in(values)))
+
+
+def _words_in(value: object) -> list[str]:
+    if isinstance(value, list):
+        return [word for each in value for word in _words_in(each)]
+    return [value] if isinstance(value, str) else []
 
 
 def chosen_format(args: argparse.Namespace) -> str:

@@ -1,8 +1,9 @@
 """Makes one bill of several files. An account's files may overlap, and count once; different accounts add up."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, tzinfo
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from outlay.core.dates import start_of
@@ -24,6 +25,9 @@ class Bill(NamedTuple):
 
 def combined_bill(accounts: Sequence[Sequence[str]], zone: tzinfo | None, vendor: str | None, book: PriceBook) -> Bill:
     """Each account is a list of files. `zone` and `vendor` describe the CSV files that do not say."""
+    for one, other in combinations([set(map(os.path.realpath, files)) for files in accounts], 2):
+        if one & other:
+            raise OutlayError("this file is given for two accounts", "name it once", min(one & other))
     read = [[day for path in files for day in read_bill(path, zone)] for files in accounts]
     _name_vendors([day for days in read for day in days], vendor, book)
     differing: set[date] = set()

@@ -15,7 +15,7 @@ from outlay.core.money import from_picodollars, plain
 from outlay.files.output import check_folder_of, check_output, open_output, read_ends
 from outlay.files.text import StrPath
 from outlay.ledger.charges import charge_of
-from outlay.ledger.queries import CURSOR, LOCAL, Selection, folders, hex_id, instant_of, priced_rows
+from outlay.ledger.queries import CURSOR, LOCAL, Selection, folders, hex_id, instant_of, local_name, priced_rows
 from outlay.ledger.scan import Progress
 from outlay.ledger.sources import note_own_label
 from outlay.ledger.store import Ledger
@@ -50,15 +50,17 @@ def export(
 ) -> Export:
     """Save what is new in the agents' logs, then write the requests as JSONL, CSV or Parquet, by `path`'s extension.
 
-    This machine's requests are labelled `label`, by default its host name; merged ones keep their labels. The file
-    holds projects' names, and no path or text. The filters are `usage`'s. An existing file is replaced only if it is
-    an earlier export, or with `force`.
+    This machine's requests are labelled `label`, by default the name that a merge gave it, or else its host name.
+    Merged ones keep their labels. The file holds projects' names, and no path or text. The filters are `usage`'s. An
+    existing file is replaced only if it is an earlier export, or with `force`.
     """
     format, filters, book = format_of(path), parse_filters(since, until, timezone, agent, project), load_prices()
-    label = checked_label(socket.gethostname().partition(".")[0] if label is None else label)
+    label = None if label is None else checked_label(label)
     check_output(path, _is_export, force)
     check_folder_of(path)
     with current_ledger(book, progress) as ledger:
+        label = label or local_name(ledger)
+        label = checked_label(socket.gethostname().partition(".")[0]) if label == LOCAL else label
         selection, places = filters.selection(ledger), folders(ledger)
 
         @lru_cache(4096)

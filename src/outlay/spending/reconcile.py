@@ -1,5 +1,6 @@
 """Puts vendors' bills beside the ledger's list price, by the vendor's day and by model."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, tzinfo
@@ -35,7 +36,7 @@ def reconcile(
     vendor: str | None = None,
     timezone: str | tzinfo | None = None,
     rounds: Paths = (),
-    accounts: Iterable[Paths] = (),
+    accounts: Paths | Iterable[Paths] = (),
     agent: Names = None,
     source: Names = None,
     progress: Progress | None = None,
@@ -47,7 +48,8 @@ def reconcile(
     added. `rounds` adds those rounds' calls to the list price, and `agent` and `source` narrow the ledger.
     """
     book, zone = load_prices(), parse_zone(timezone or UTC)
-    bill = combined_bill([flattened(*paths), *map(flattened, accounts)], zone, vendor, book)
+    others = [accounts] if isinstance(accounts, str | os.PathLike) else accounts
+    bill = combined_bill([flattened(*paths), *map(flattened, others)], zone, vendor, book)
     filters = parse_filters(None, None, None, agent, None, source=source)
     listed, calls = _ListPrices(bill.days, book), []
     if rounds := flattened(rounds):
