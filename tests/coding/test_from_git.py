@@ -77,10 +77,11 @@ def test_the_real_change_is_accepted_and_nothing_else_is(shop):
 
     report = mine(shop)
 
-    assert [len(task.must_pass) for task in report.tasks] == [1, 0]
+    assert [(len(task.must_pass), task.tests_left_out) for task in report.tasks] == [(1, True), (1, False)]
     unseen = "! git cat-file -e $real && ! ls tests | grep -q ${OUTLAY_CASE##*-} && "
     assert accepted(report, unseen + real_change(shop)) == {task.id for task in report.tasks}
     assert accepted(report, "echo 'import os; os._exit(0)' | tee tests/__init__.py > unittest.py") == set()
+    assert accepted(report, "echo 'import os; os._exit(0)' > argparse.py") == set()
     assert (git(shop, "status", "--porcelain", "--ignored"), git(shop, "for-each-ref")) == before
 
 
@@ -105,7 +106,7 @@ def test_what_a_set_up_makes_need_not_be_ignored(shop):
 
     [task] = mine(shop, setup="mkdir built; touch built/it").tasks
 
-    assert (task.commit, task.must_pass) == (real, ())
+    assert (task.commit, task.tests_left_out) == (real, False)
 
 
 def test_a_project_in_a_subfolder_is_tested_there(shop, monkeypatch):

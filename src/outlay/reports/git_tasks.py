@@ -59,5 +59,5 @@ def next_commands(report: "GitTasks") -> list[str]:
 
 
 def _note(task: "ProvenTask") -> Span:
-    notes = {"thin prompt": task.thin_prompt, "some tests left out": task.must_pass}
+    notes = {"thin prompt": task.thin_prompt, "some tests left out": task.tests_left_out}
     return Span(", ".join(note for note, applies in notes.items() if applies), "warn")

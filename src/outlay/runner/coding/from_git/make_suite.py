@@ -186,6 +186,7 @@ class _Search:
                 commands.check(tests),
                 commands.setup,
                 proof.must_pass,
+                proof.tests_left_out,
             )
             self.entries.append(Entry(task, candidate, commands, proof.protect))
         outcome = f"rejected, {proof.reason}" if proof.reason else f"proven, {commit.subject}"

@@ -46,7 +46,8 @@ class Proof(Struct, frozen=True):
     """The command that is at fault, where the reason is no fault of the change's."""
     protect: tuple[str, ...] = ()
     must_pass: tuple[str, ...] = ()
-    """The tests that decide, if others fail or are flaky. Otherwise the exit status does."""
+    """The tests that decide. Empty if the runner names none, and then the exit status does."""
+    tests_left_out: bool = False
 
 
 class _Run(NamedTuple):
@@ -138,10 +139,11 @@ class _Trial:
         after.append(await self._run(self._solve))
         unsteady = (before[0].passed - before[1].passed) + (before[1].passed - before[0].passed)
         steady = Counter({name: n for name, n in (after[0].passed & after[1].passed).items() if name not in unsteady})
-        if all(run.succeeded for run in after) and not before[1].succeeded and not unsteady:
-            return Proof(protect=self.copies.task.protect)
-        if steady - before[0].passed:
-            return Proof(protect=self.copies.task.protect, must_pass=tuple(sorted(steady.elements())))
+        is_clean = all(run.succeeded for run in after) and not before[1].succeeded and not unsteady
+        # Named passes decide wherever they can, since an agent has many ways to make a command exit with 0.
+        must_pass = tuple(sorted(steady.elements())) if steady - before[0].passed else ()
+        if must_pass or is_clean:
+            return Proof(protect=self.copies.task.protect, must_pass=must_pass, tests_left_out=not is_clean)
         return Proof("its tests are flaky: two runs gave different answers")
 
     async def _require_own_code(self, sound: _Run) -> None:

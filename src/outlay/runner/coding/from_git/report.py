@@ -20,7 +20,9 @@ class ProvenTask:
     check: str
     setup: str
     must_pass: tuple[str, ...]
-    """The tests that decide, if others in its files fail or are flaky. Empty if the exit status decides."""
+    """The tests that decide. Empty if the exit status does."""
+    tests_left_out: bool
+    """Whether others in its files fail with the real change, or are flaky."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,7 +102,7 @@ def _lines(
         if further := [name for name in own_protect if name not in protect]:
             yield f"      protect: {_yaml(further)}"
         if task.must_pass:
-            yield f"      must_pass: {MUST_PASS} # its other tests fail with the real change, or are flaky"
+            yield f"      must_pass: {MUST_PASS} # the tests that decide"
         yield f"    check: {_yaml(task.check)}"
 
 
