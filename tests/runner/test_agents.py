@@ -156,6 +156,18 @@ def test_a_python_agent_runs_where_its_packages_are(suite, write, home, monkeypa
     assert attempt.output == {"prefix": own if in_own else str(home / place)}
 
 
+def test_a_wrong_choice_of_python_is_not_held_against_the_agent(suite, write, home):
+    venv.create(home / "suite/.venv", symlinks=os.name != "nt")
+    write(sysconfig.get_path("purelib", "venv", {"base": str(home / "suite/.venv")}) + "/theirs.py", "")
+    late = "def answer(task):\n    import theirs\n    return {'flags': ['right']}\n"
+    write("suite/agent.py", late)
+
+    with pytest.raises(OutlayError, match=r"'theirs' under .*`interpreter`"):
+        run(suite(case("a"), repeats=1))
+    write("suite/agent.py", f"try:\n    import theirs\nexcept ImportError:\n    raise SystemExit('install it')\n{late}")
+    assert run(suite(case("a"), repeats=1)).verdict == "released"
+
+
 def test_a_crash_that_shows_a_key_is_not_taken_for_the_lack_of_one(suite, write):
     write("suite/.env", "OTHER_API_KEY=k3y-for-this-test-only")
 

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ class PythonWorker:
     def __init__(self, function: str, interpreter: str, folder: Path, processes: Processes) -> None:
         self._function, self._interpreter, self._folder, self._processes = function, interpreter, folder, processes
         self._process: asyncio.subprocess.Process | None = None
+        self._was_chosen = False
+        """Whether the interpreter was one of several that might have served."""
 
     @property
     def alive(self) -> bool:
@@ -39,7 +42,10 @@ class PythonWorker:
 
     async def call(self, arguments: list[Any], run: Mapping[str, str], timeout_seconds: float) -> AgentResult:
         """Call the function with the variables of `run` set."""
-        return await self._exchange(msgspec.json.encode([run, arguments]), timeout_seconds)
+        result = await self._exchange(msgspec.json.encode([run, arguments]), timeout_seconds)
+        if self._was_chosen and result.error.startswith("ModuleNotFoundError"):  # a late import shows a wrong choice
+            return replace(result, stop_reason=StopReason.UNSTARTED, error=f"{result.error} under {self._interpreter}")
+        return result
 
     async def close(self) -> None:
         """Give the function's exit handlers a moment, since tracing libraries flush in them."""
@@ -50,8 +56,9 @@ class PythonWorker:
         await self._end()
 
     async def start(self, environment: Mapping[str, str], timeout_seconds: float) -> AgentResult | None:
-        """Import the function, in the first Python that has its packages. Returns why that failed, if it did."""
+        """Import the function, in the first Python that can. Returns why that failed, if it did."""
         interpreters = [self._interpreter] if self._interpreter else _interpreters(self._folder, environment)
+        self._was_chosen |= len(interpreters) > 1
         errors = []
         for interpreter in interpreters:
             loaded = await self._load(interpreter, environment, max(timeout_seconds, MIN_IMPORT_SECONDS))
@@ -61,7 +68,7 @@ class PythonWorker:
                 return None
             await self._end()
             errors.append(f"{loaded.error} under {interpreter}" if interpreters[1:] else loaded.error)
-            if not loaded.error.startswith("ModuleNotFoundError"):
+            if loaded.stop_reason == StopReason.TIMEOUT:
                 break
         cause = f"cannot load {self._function}: {', and '.join(errors)}"
         return AgentResult(None, StopReason.UNSTARTED, cause, files=loaded.files)
