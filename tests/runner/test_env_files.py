@@ -53,6 +53,9 @@ def test_a_gateway_in_a_dotenv_file_gets_the_calls_and_they_are_metered(gateway,
         ({"app/llm.go": 'base := cmp.Or(os.Getenv("OPENAI_BASE_URL"), "URL")'}, ""),
         ({"app/env.ts": "z.object({OPENAI_BASE_URL: z.string().url().default('URL')})"}, ""),
         ({"app/config.yaml": "base: ${oc.env:OPENAI_BASE_URL,URL}"}, ""),
+        ({"start": '#!/bin/sh\nexec agent "${OPENAI_BASE_URL:-URL}"'}, ""),
+        ({"evals/local.py": "base = os.getenv('OPENAI_BASE_URL', 'URL')", ".gitignore": "local.py"}, ""),
+        ({"app/llm.js": "class Client {\n  #base = process.env.OPENAI_BASE_URL ?? 'URL'\n}"}, ""),
         ({"start.sh": 'export OPENAI_BASE_URL="${OPENAI_BASE_URL:-URL}"'}, ""),
     ],
 )
@@ -112,6 +115,10 @@ def answer(task):
         ("const {OPENAI_BASE_URL = ours} = process.env", True),
         ("os.environ['OPENAI_BASE_URL'] or OURS", True),
         ("try:\n    url = os.environ['OPENAI_BASE_URL']\nexcept KeyError:\n    url = OURS", True),
+        (
+            "try:\n    url = os.environ['OPENAI_BASE_URL'].strip()\n    log(url)\nexcept Exception:\n    url = OURS",
+            True,
+        ),
         ("client = OpenAI(base_url=os.environ['OPENAI_BASE_URL'])", False),
         ("fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`)", False),
         ("curl $OPENAI_BASE_URL/chat/completions", False),
@@ -128,6 +135,39 @@ def test_code_that_may_have_a_default_of_its_own_is_left_to_choose_the_base_url(
     asks = case("a", "OPENAI_BASE_URL", goal_state={"unset": {"mode": "equals", "value": is_unclear}})
 
     assert run(write_suite(home / "repo/evals", asks, repeats=1)).verdict == "released"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"agent": {"command": "echo ${OPENAI_BASE_URL:-https://gateway.test/v1}"}},
+        {"files": ["prompt.md"]},
+    ],
+)
+def test_a_default_is_found_in_the_command_and_outside_the_suites_files(gateway, write, home, settings):
+    write("repo/evals/prompt.md", "Be brief.")
+    if "files" in settings:
+        write("repo/evals/lib/config.py", "os.getenv('OPENAI_BASE_URL', 'https://gateway.test/v1')")
+
+    with pytest.raises(OutlayError, match="may have its own default"):
+        run(write_suite(home / "repo/evals", CALL, proxy=False, **settings))
+
+
+def test_a_file_of_settings_that_only_passes_the_variable_on_changes_nothing(gateway, write, home):
+    write("repo/compose.yaml", "environment: [OPENAI_BASE_URL]")
+
+    assert run(write_suite(home / "repo/evals", case("a"), repeats=1)).verdict == "released"
+
+
+def test_an_agent_that_needs_a_variable_left_unset_is_told_why_and_not_held(gateway, write, home):
+    write(
+        "repo/evals/agent.py",
+        "import os\ndef answer(task): return {'flags': ['right'], 'at': os.environ['OPENAI_BASE_URL']}",
+    )
+    write("repo/app/llm.py", "os.getenv('OPENAI_BASE_URL', OURS)")
+
+    with pytest.raises(OutlayError, match=r"OPENAI_BASE_URL is unset: \.\./app/llm\.py may have .* add `env:"):
+        run(write_suite(home / "repo/evals", case("a"), repeats=1))
 
 
 def test_a_grading_function_reaches_its_own_host_too_and_is_metered(gateway, write, home):

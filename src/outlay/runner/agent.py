@@ -47,8 +47,8 @@ class Configuration:
     """Whether the meter is also the agent's HTTP and HTTPS proxy."""
     keeps_text: bool = False
     """Whether the meter hands over messages and replies, for a full trace."""
-    unset_variables: tuple[str, ...] = ()
-    """Base URL variables that the meter leaves unset, since the agent's own files decide them."""
+    unset_variables: Mapping[str, str] = field(default_factory=dict)
+    """Base URL variables that the meter leaves to the agent's own files, each with why and how to set it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
 
@@ -24,6 +25,7 @@ from outlay.runner.suite import Suite
 MAX_FILES, MAX_BYTES = 500_000, 4 << 30
 """Of the files that must be read. Git already has the digests of those that it tracks."""
 
+_MOST_NEARBY = 2000
 _NEVER = {STORE, ".aria", ".git", ".hg", ".DS_Store", "__pycache__", "node_modules", ".hypothesis"}
 _LITTER = (".pyc", ".pyo", ".swp", "~", ".log")
 _MARKS_OF_GENERATED_FOLDERS = ({"pyvenv.cfg"}, {"conda-meta"}, {"CACHEDIR.TAG"}, {PLAN, JOURNAL})
@@ -87,6 +89,13 @@ def find_agent_files(suite: Suite) -> AgentFiles:
         files.stamps |= {name: _stamp(f"{suite.folder}/{name}") for name in files.env_files if not is_template(name)}
     files.scope = f"{count(len(files.digests), 'file')} in {files.scope}"
     return files
+
+
+def possible_sources(files: AgentFiles, suite: Suite) -> list[str]:
+    """The fingerprinted files, and those near the suite and its scripts even if `files` or git leaves them out."""
+    folders = dict.fromkeys([suite.folder, *(script.parent for script in scripts_of(suite))])
+    near = (path for folder in folders for path in islice(_walk(str(folder)), _MOST_NEARBY) if os.path.isfile(path))
+    return list(dict.fromkeys([*files.digests, *(_name(path, suite.folder) for path in near)]))
 
 
 def is_case(name: str, cases: str | None) -> bool:

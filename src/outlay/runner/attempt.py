@@ -51,7 +51,7 @@ async def make_attempt(
         for reading in result.readings:
             recorder.report(reading)
     if result.stop_reason == StopReason.CRASH and not (recorder.calls or recorder.model_replies):
-        result = _unstarted_if_key_is_missing(result, configuration, journal.redactor)
+        result = _unstarted_if_variable_is_missing(result, configuration, journal.redactor)
     if result.trouble and not recorder.vendor_trouble:
         recorder.vendor_trouble = result.trouble
         active.throttle.slow_down()
@@ -68,8 +68,13 @@ async def make_attempt(
         journal.save(started, result.files)
 
 
-def _unstarted_if_key_is_missing(crash: AgentResult, configuration: Configuration, redactor: Redactor) -> AgentResult:
-    """An SDK that finds no key raises before its first call, which says nothing of the agent."""
+def _unstarted_if_variable_is_missing(
+    crash: AgentResult, configuration: Configuration, redactor: Redactor
+) -> AgentResult:
+    """A crash for want of a key, or of a base URL that the meter left unset, says nothing of the agent."""
+    for variable, why in configuration.unset_variables.items():
+        if re.search(rf"{variable}|\b(None|undefined)/", crash.error):
+            return replace(crash, stop_reason=StopReason.UNSTARTED, error=f"{crash.error}. {variable} is unset: {why}")
     if redactor.text(crash.error) != crash.error:  # it shows a key, which it may have loaded from `.env`
         return crash
     names = re.findall(r"\b[A-Z][A-Z0-9_]*_API_KEY\b", crash.error)

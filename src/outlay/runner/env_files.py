@@ -26,7 +26,9 @@ _LOADED_BY_DEFAULT = re.compile(r"(?:\.\./)*\.env(?:\.local)?")
 _SET_FOR_THE_PROXY = re.compile("|".join(("(?i)(https?|all|no)_proxy|pythonpath|node_options", *AUTHORITY_VARIABLES)))
 """The meter's values would win over a loader's, so they must take in the file's."""
 
-_SOURCES = re.compile(r"(\.(py|[cm]?[jt]sx?|sh|bash|rb|php|go|rs|java|kt|cs|ya?ml|toml|properties)|Makefile)$")
+_SETTINGS = re.compile(r"\.(ya?ml|toml|properties)$")
+_SOURCES = re.compile(rf"{_SETTINGS.pattern}|\.(py|[cm]?[jt]sx?|sh|bash|rb|php|go|rs|java|kt|cs)$|(^|/)[^./]+$")
+"""A file with no suffix may be a script."""
 _MOST_SOURCES = 2000
 _URL = r"""https?://[^\s"'`}]+"""
 _STATEMENT = re.compile(r"""([ \t]*)(?:["']\w+["'],\s+)?.*(?:\n\1[ \t].*)?""")
@@ -43,7 +45,7 @@ class _Doubt(NamedTuple):
     """Empty if the code works it out."""
     cause: str
 
-    def error(self, suite: Path) -> OutlayError:
+    def error(self, suite: Path | None = None) -> OutlayError:
         shown = "URL" if re.search("^$|[@?{$]", self.url) else self.url  # it may hold a key, or be a template
         other = f"{self.vendor.default_url} if the agent calls the vendor"
         return OutlayError(self.cause, f"add `env: {{{self.variable}: {shown}}}` to the suite, or {other}", suite)
@@ -108,12 +110,12 @@ def follow_env_files(agent: Configuration, env_files: EnvFiles, sources: Iterabl
             elif url:
                 settings[variable] = url
     unset = [vendor for vendor in VENDORS.values() if not (environment | settings).get(vendor.url_variable, "").strip()]
-    doubts += _doubts_in_code(suite.parent, (name for name in sources if name != suite.name), unset)
+    doubts += _doubts_in_code(_code_of(agent, sources, suite), unset)
     if doubts and not agent.proxy:
         raise max(doubts, key=lambda doubt: bool(doubt.url)).error(suite)
     hosts = [host for file in env_files.values() for host in model_hosts_in(file)]
     hosts += filter(None, (host_of(doubt.url) for doubt in doubts))
-    left = tuple(vendor.url_variable for vendor in unset if any(doubt.vendor is vendor for doubt in doubts))
+    left = {doubt.vendor.url_variable: str(doubt.error()) for doubt in doubts if doubt.vendor in unset}
     return replace(agent, upstream_settings=settings, model_hosts=(*agent.model_hosts, *hosts), unset_variables=left)
 
 
@@ -121,7 +123,7 @@ def upstreams_of(configuration: Configuration, environment: Mapping[str, str], f
     """Where the meter sends the calls of a configuration that `follow_env_files` returned."""
     return replace(
         Upstreams.of({**environment, **configuration.upstream_settings}, configuration.model_hosts, str(folder)),
-        unset=configuration.unset_variables,
+        unset=tuple(configuration.unset_variables),
         provider=configuration.provider,
         keeps_text=configuration.keeps_text,
     )
@@ -132,7 +134,7 @@ def _proxy_settings(environment: Mapping[str, str], env_files: EnvFiles) -> dict
     set_already = {name.lower() for name in environment}
     return {
         name: value
-        for file in sorted(filter(_LOADED_BY_DEFAULT.fullmatch, env_files), key=lambda name: -name.count("/"))
+        for file in sorted(filter(_LOADED_BY_DEFAULT.fullmatch, env_files), key=_depth, reverse=True)
         for name, value in env_files[file].items()
         if _SET_FOR_THE_PROXY.fullmatch(name) and name.lower() not in set_already
     }
@@ -165,20 +167,32 @@ def _base_url(vendor: Vendor, variable: str, environment: Mapping[str, str], env
     return _Doubt(vendor, variable, url, f"{file} sets {variable} to {host_of(url) or 'another host'}, but {doubt}")
 
 
-def _doubts_in_code(folder: Path, names: Iterable[str], vendors: list[Vendor]) -> Iterator[_Doubt]:
-    """The places where code names one of these vendors' base URL variables, and so may have a default of its own.
-
-    Only the sources nearest to the suite are searched, so that a large repository stays quick.
-    """
-    sources = sorted(filter(_SOURCES.search, names if vendors else ()), key=lambda name: name.count("/"))
-    for name in sources[:_MOST_SOURCES]:
-        with suppress(OSError), open(folder / name, "rb") as file:
-            if b"base_url" not in (content := file.read(_MAX_BYTES)).lower():
-                continue
-            for vendor in vendors:
-                for url in _possible_defaults(vendor, content.decode(errors="replace")):
-                    cause = f"{name} may have its own default for {vendor.url_variable}, which the meter would replace"
+def _doubts_in_code(texts: Iterable[tuple[str, str]], vendors: list[Vendor]) -> Iterator[_Doubt]:
+    """The places where code names one of these vendors' base URL variables, and so may have a default of its own."""
+    for name, code in texts if vendors else ():
+        for vendor in vendors:
+            # A file of settings that only passes the variable on, as a workflow does, gives it no default.
+            only_with_url = _SETTINGS.search(name) and f"{vendor.url_variable}:-" not in code
+            cause = f"{name} may have its own default for {vendor.url_variable}, which the meter would replace"
+            for url in _possible_defaults(vendor, code):
+                if url or not only_with_url:
                     yield _Doubt(vendor, vendor.url_variable, url, cause)
+
+
+def _code_of(agent: Configuration, sources: Iterable[str], suite: Path) -> Iterator[tuple[str, str]]:
+    """The name and text of the command, and of only the nearest sources, so that a large repository stays quick."""
+    yield "the command", agent.command if isinstance(agent.command, str) else " ".join(agent.command or ())
+    names = sorted((name for name in sources if _SOURCES.search(name) and name != suite.name), key=_depth)
+    for name in names[:_MOST_SOURCES]:
+        with suppress(OSError), open(suite.parent / name, "rb") as file:
+            content = file.read(_MAX_BYTES)
+            is_code = Path(name).suffix or name.endswith("Makefile") or content.startswith(b"#!")
+            if is_code and b"base_url" in content.lower():
+                yield name, content.decode(errors="replace")
+
+
+def _depth(name: str) -> int:
+    return name.count("/")
 
 
 def _possible_defaults(vendor: Vendor, code: str) -> Iterator[str]:
@@ -189,9 +203,10 @@ def _possible_defaults(vendor: Vendor, code: str) -> Iterator[str]:
     name, vendors_url = vendor.url_variable, re.escape(vendor.default_url.removesuffix("/v1"))
     if not _is_named(name, code):
         return
+    caught = r"(.*\n){1,3}\s*except\b|(?s:.*)except\W+(Key|Lookup)Error"
     without_default = (
-        r"^[ \t]*(#|//).*",  # a comment
-        rf"""environ\[["']{name}["']\](?!\s*(=|or\b|except\b))""",  # Python raises if it is unset
+        r"^[ \t]*(#(?![\w$]+ *[=:])|//).*",  # a comment, and not a private field of JavaScript's
+        rf"""environ\[["']{name}["']\](?!\s*(=|or\b)|{caught})""",  # Python raises if it is unset
         rf"""{name}["')\]}}]*(/\w|\s*\+)""",  # a path is put straight after it
         rf"""{name}(\W|or|str|default){{1,30}}{vendors_url}[/\w]*["'`}}]+ *([),;#\r]|$)""",  # the vendor's own address
     )

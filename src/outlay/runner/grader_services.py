@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from outlay.graders.judge import VERDICT_SCHEMA
 from outlay.meter.address import Address
 from outlay.meter.upstreams import Upstreams, host_of
 from outlay.runner.agent import Configuration
+from outlay.runner.agent_files import AgentFiles, possible_sources
 from outlay.runner.env_files import EnvFiles, follow_env_files, upstreams_of
 from outlay.runner.executors.local import AttemptListener, Machine
 from outlay.runner.python import PythonWorker
@@ -39,7 +39,7 @@ class _BadRequestError(GraderError):
 class GraderPool:
     """Owns the processes of the suite's grading functions, which every attempt shares."""
 
-    def __init__(self, suite: Suite, machine: Machine, env_files: EnvFiles, sources: Iterable[str]) -> None:
+    def __init__(self, suite: Suite, machine: Machine, env_files: EnvFiles, files: AgentFiles) -> None:
         self._suite, self._machine = suite, machine
         env = suite.judge.env if suite.judge else {}
         self._environment = {**machine.environment, **env}
@@ -48,7 +48,8 @@ class GraderPool:
         self._functions = Configuration("graders", env=env, model_hosts=agent.model_hosts, proxy=agent.proxy)
         """A grading function's calls are led as an agent's are."""
         if suite.grading_functions:
-            self._functions = follow_env_files(self._functions, env_files, sources if agent.proxy else (), suite.path)
+            sources = possible_sources(files, suite) if agent.proxy else ()
+            self._functions = follow_env_files(self._functions, env_files, sources, suite.path)
         self._function_upstreams = upstreams_of(self._functions, self._environment, machine.folder)
         self._seconds = max(suite.timeout_seconds, MIN_SECONDS)
         self._idle: dict[str, list[tuple[PythonWorker, Address]]] = defaultdict(list)

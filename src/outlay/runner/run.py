@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ from outlay.journal.write import Journal, check_vacant
 from outlay.rounds.gate import judge_round
 from outlay.rounds.report import GateReport
 from outlay.runner.active_round import ActiveRound
-from outlay.runner.agent_files import AgentFiles
+from outlay.runner.agent_files import AgentFiles, possible_sources
 from outlay.runner.env_files import follow_env_files
 from outlay.runner.executors.local import Executor, LocalExecutor, Machine, open_machine
 from outlay.runner.fingerprint import PreparedRound, check_resumable, prepare_round
@@ -142,7 +142,7 @@ def record_round(new: PreparedRound, options: Options, make_attempts: MakeAttemp
     async def main(active: ActiveRound) -> None:
         active.record_opening(options.explanation)
         async with open_machine(new.suite.folder, _environment(new.files)) as machine:
-            graders = GraderPool(new.suite, machine, new.env_files, new.files.digests)
+            graders = GraderPool(new.suite, machine, new.env_files, new.files)
             await graders.check()
             await make_attempts(active, machine, graders)
             await graders.close()
@@ -185,9 +185,10 @@ def shard_is_clean(round: Round) -> bool:
 def _with_upstream_settings(new: PreparedRound) -> Suite:
     """The suite, with where each agent's `.env` would send its calls."""
     suite, configurations = new.suite, dict(new.suite.configurations)
+    sources = cache(partial(possible_sources, new.files, suite))
     for name, each in configurations.items():
         if each.uses_model and not (each.coding or each.http):  # those work away from these files
-            configurations[name] = follow_env_files(each, new.env_files, new.files.digests, suite.path)
+            configurations[name] = follow_env_files(each, new.env_files, sources(), suite.path)
     return dataclasses.replace(suite, configurations=configurations)
 
 
@@ -276,6 +277,8 @@ def _warnings(active: ActiveRound, work: Sequence[PendingRun]) -> Iterator[str]:
             f"This same version went wrong in {count(len(earlier), 'earlier round')}, so a clean result will not"
             " release it. Fix the agent, or give the cause with --explain TEXT."
         )
+    unset = {name: why for each in active.suite.configurations.values() for name, why in each.unset_variables.items()}
+    yield from (f"{name} is left unset: {why}." for name, why in unset.items())
     if active.cost_cap:
         yield f"New calls stop at ${plain(active.cost_cap.cap_usd)}. The total can pass that by about one call."
 
