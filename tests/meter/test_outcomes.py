@@ -325,3 +325,21 @@ def test_a_400_that_is_about_the_account_is_told_from_a_bad_request(rig, error, 
 
     assert rig.call("messages").content == sent
     assert rig.reading == CallResult(status=status, account_refused=is_the_accounts)
+
+
+def bedrock_call(rig, action, body=b"{}", headers=None, **reply):
+    usage = {"input_tokens": 10, "output_tokens": 5} if action == "invoke" else {"inputTokens": 10, "outputTokens": 5}
+    rig.reply(raw=[json.dumps({"usage": usage}).encode()], **reply, headers=headers or {})
+    rig.send(f"{rig.address.url('ANTHROPIC_BASE_URL')}/model/m/{action}", body).getresponse().read()
+    return rig.next_run().readings[0]
+
+
+def test_bedrocks_tier_guardrail_and_refused_key_are_read_from_outside_the_replys_body(rig):
+    assert bedrock_call(rig, "invoke", headers={"X-Amzn-Bedrock-Service-Tier": "priority"}).usage[0].tier == "priority"
+    assert bedrock_call(rig, "invoke", headers={"X-Amzn-Bedrock-Service-Tier": "default"}).usage[0].tier == "standard"
+    assert bedrock_call(rig, "converse").unknown == ""
+    assert "guardrail" in bedrock_call(rig, "converse", b'{"guardrailConfig": {}}').unknown
+    for kind, is_the_key in (("ExpiredTokenException:aws", True), ("AccessDeniedException", False)):
+        assert (
+            bedrock_call(rig, "converse", headers={"x-amzn-ErrorType": kind}, status=403).account_refused == is_the_key
+        )

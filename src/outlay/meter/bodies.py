@@ -14,6 +14,7 @@ from outlay.core.usage import Message
 from outlay.meter.calls import Call, CallResult
 from outlay.pricing.hosts import Seller
 from outlay.pricing.rates import TIERS
+from outlay.vendors import bedrock
 from outlay.vendors.conversation import Conversation
 from outlay.vendors.counts import dollars, shown
 from outlay.vendors.reply import WRONG_SHAPE, ReplyParser, decode_json
@@ -185,6 +186,8 @@ def _kind_of_error(document: bytes) -> str:
 def completed(result: CallResult, headers: Mapping[str, str], seller: Seller) -> CallResult:
     """A result with what its body does not say: who sold the call, and what the response's headers add."""
     usage = tuple(replace(each, provider=seller.provider, region=each.region or seller.region) for each in result.usage)
+    if tier := bedrock.tier_in(headers):
+        usage = tuple(replace(each, tier=tier) for each in usage)
     # LiteLLM's own price, margin included, where `usage.cost` is its upstream's. It sends 0 when it does not know.
     charged = dollars(headers.get("x-litellm-response-cost")) if usage else None
     return replace(
@@ -192,6 +195,7 @@ def completed(result: CallResult, headers: Mapping[str, str], seller: Seller) ->
         usage=usage,
         cached=result.status is not None and result.status < 300 and _is_from_cache(headers),
         billed_usd=charged or result.billed_usd,
+        account_refused=result.account_refused or bedrock.refuses_key(headers),
         retry_after_seconds=retry_after_seconds(headers),
     )
 

@@ -15,6 +15,7 @@ from outlay.meter.bodies import ResponseReader, completed, decompressor, parse_r
 from outlay.meter.calls import Call, CallResult
 from outlay.meter.route import Route, connection_options, end_to_end, is_signed
 from outlay.pricing.hosts import seller_at
+from outlay.vendors.bedrock import guardrail_fee
 from outlay.vendors.registry import APIS, api_at, is_free
 from outlay.vendors.reply import refuses_account
 
@@ -47,7 +48,7 @@ class Relay:
         """The meter did not trust the upstream's certificate, or was asked for one of the client's."""
         self._call: Call | None = None
         """None if the request is free."""
-        self._withhold_usage = False
+        self._withhold_usage, self._unknown_charge = False, ""
         self._status: int | None = None
         self._headers: CIMultiDict[str] = CIMultiDict()
         """The response's."""
@@ -83,6 +84,8 @@ class Relay:
             encoding = headers.get("Content-Encoding", "")
             call, asking = parse_request(api_at(request.path), request.path, content, encoding, self._conversation)
             call = replace(call, id=self._id, provider=self._seller.provider)
+            if call.api in ("converse", "invoke"):
+                self._unknown_charge = guardrail_fee(headers, content)
             if asking and not is_signed(headers):
                 content, self._withhold_usage = asking, True
                 headers.popall("Content-Encoding", None)
@@ -133,6 +136,7 @@ class Relay:
             start = await self._record_error_or_redirect(upstream)
         elif self._call and self._call.api in APIS:
             parser, encoding = APIS[self._call.api].parser(self._call.model), self._headers.get("Content-Encoding", "")
+            parser.unknown_charge = self._unknown_charge
             self._reader = ResponseReader(parser, encoding, self._withhold_usage, self._conversation)
             if self._withhold_usage:
                 self._headers.popall("Content-Encoding", None)

@@ -1,18 +1,19 @@
 """Amazon Bedrock's Converse, and Anthropic's models behind its InvokeModel. No base URL leads here, only the proxy."""
 
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from outlay.core.tokens import Tokens
 from outlay.core.usage import Message, ModelUsage
 from outlay.vendors import anthropic
-from outlay.vendors.counts import count, numbers_in, unknown_counts
+from outlay.vendors.counts import count, numbers_in, shown, unknown_counts
 from outlay.vendors.reply import HOSTED_TOOL, OTHER_RATES, ReplyParser, ToolSoFar, decode_json, text_of
 from outlay.vendors.vendor import Api, Prompt
 
 _COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens", "totalTokens")
 _RESTATED = ("cacheReadInputTokenCount", "cacheWriteInputTokenCount")
+_GUARDRAIL = "the call used a guardrail, which has a fee of its own"
 _KNOWN_BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent", "citation", "citationsContent"}
 
 
@@ -52,7 +53,7 @@ class _ConverseParser(ReplyParser):
         self.check_total("usage.totalTokens", total, fresh + read + written + output)
         self.name_model(trace.get("promptRouter", {}).get("invokedModelId"))
         if trace.get("guardrail"):
-            self.unknown_charge = "the call used a guardrail, which has a fee of its own"
+            self.unknown_charge = _GUARDRAIL
         tier = event.get("serviceTier", {}).get("type", "default")
         if tier == "default":
             tier = event.get("performanceConfig", {}).get("latency", "standard")
@@ -80,6 +81,22 @@ def _messages(turn: Any) -> Iterator[Message]:
             yield Message("tool", text_of(result.get("content")), str(result.get("toolUseId", "")))
     files = ["[file]" for block in turn["content"] if block.keys() & {"image", "document", "video", "audio"}]
     yield Message(str(turn["role"]), text_of([block.get("text") for block in turn["content"]] + files))
+
+
+def guardrail_fee(headers: Mapping[str, str], request: bytes) -> str:
+    """Why a request has a charge that its reply will not show unless a trace was asked for. Empty if it has none."""
+    return _GUARDRAIL if "x-amzn-bedrock-guardrailidentifier" in headers or b'"guardrailConfig"' in request else ""
+
+
+def tier_in(headers: Mapping[str, str]) -> str:
+    """The tier of a reply to InvokeModel, whose body does not give it. Empty for the standard one."""
+    named = (headers.get(f"x-amzn-bedrock-{name}", "") for name in ("service-tier", "performanceconfig-latency"))
+    return next((shown(tier) for tier in named if tier not in ("", "default", "standard")), "")
+
+
+def refuses_key(headers: Mapping[str, str]) -> bool:
+    """Whether a reply says that the key is unknown or has expired, which AWS does with a 403."""
+    return headers.get("x-amzn-errortype", "").startswith(("ExpiredToken", "UnrecognizedClient"))
 
 
 APIS = (
