@@ -259,6 +259,7 @@ def test_a_suite_stands_for_its_latest_round(cli, write):
 
     assert "no round yet" in cli.refusal("gate", suite("old"))
     outlay.run(suite("old"), out="first"), outlay.run(suite("new"), out="second")
+    outlay.rescore("second")
 
     for command in ("compare", "trace"):
         assert cli(command).stderr == "The suite's latest round is second\n"

@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from decimal import Decimal
 
 import psutil
 import pytest
@@ -171,3 +172,18 @@ def test_a_full_disk_stops_the_round_before_any_call_goes_unrecorded(cli, suite,
     spend = gate("round").configurations[0].spend
     assert 0 < len(vendor.bills) <= spend.tokens.input // 1000 + spend.cost.unknown
     assert run(path, resume="round").verdict == "released"
+
+
+def test_a_rescore_that_is_terminated_still_reports_all_its_parents_spend(cli, suite, write, home):
+    path = suite(case("a", calls=1), case("b", calls=1), concurrency=1)
+    spent = run(path, out="round").configurations[0].cost.known
+    write("suite/slow.py", "import os, time\ndef grade(value):\n    os.mkdir('../began')\n    time.sleep(600)")
+    goal = {"flags": {"mode": "python", "function": "slow:grade"}}
+    suite(*(case(name, calls=1, goal_state=goal) for name in "ab"), concurrency=1)
+
+    with subprocess.Popen(cli.argv("rescore", "round", "--json"), stdout=subprocess.PIPE) as process:
+        until((home / "began").exists)
+        process.terminate()
+        report = json.loads(process.communicate()[0])
+
+    assert (process.returncode, Decimal(report["cost"]["known"])) == (3, spent)

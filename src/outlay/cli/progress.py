@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
 from collections import Counter
@@ -38,6 +39,11 @@ _RUNNING = "▸", "cyan"
 
 @contextmanager
 def watching(quiet: bool = False) -> Iterator[Watch | None]:
+    """What shows a round's progress. Every command that makes a round does so inside this block."""
+    # A cancelled CI job or a closed terminal ends the round as Ctrl-C does. Under nohup, SIGHUP stays ignored.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
     display = _Display(live)
     try:

@@ -20,8 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from outlay.cli.progress import watching
     from outlay.runner.rescore import rescore
 
-    report = rescore(args.round, suite=args.suite, cases=args.cases, out=args.out)
+    with watching(quiet=True):
+        report = rescore(args.round, suite=args.suite, cases=args.cases, out=args.out)
     emit_verdict(args, report)
     return report.exit_status

@@ -10,7 +10,6 @@ examples:
 
 import argparse
 import re
-import signal
 from typing import Any
 
 from outlay.cli.output import add_output_flags, emit_verdict, say
@@ -42,10 +41,6 @@ def run(args: argparse.Namespace) -> int:
     from outlay.runner.run import run as run_suite
     from outlay.runner.run import shard_is_clean
 
-    # A cancelled CI job or a closed terminal ends the round as Ctrl-C does. Under nohup, SIGHUP stays ignored.
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
-            signal.signal(getattr(signal, name), signal.default_int_handler)
     with watching(args.quiet) as watch:
         report = run_suite(
             args.suite,

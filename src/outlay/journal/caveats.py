@@ -96,7 +96,8 @@ def about_the_round(states: Sequence[RoundState]) -> Iterator[Blocker | str]:
                 " versions. If they are no part of the agent, have git ignore them, or list the suite's `files`.",
             )
         if state.closed is None:
-            yield "The round was killed, or is still running. `outlay run SUITE --resume FOLDER` finishes it."
+            remedy = "Run `outlay rescore` again" if plan.parent else "`outlay run SUITE --resume FOLDER` finishes it"
+            yield f"The round was killed, or is still running. {remedy}."
         elif state.closed.halt:
             yield f"The round stopped early: {state.closed.halt}."
 

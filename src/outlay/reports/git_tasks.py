@@ -40,7 +40,10 @@ def document(report: "GitTasks") -> Document:
     else:
         parts.append(Span("No coding agent is on your PATH. Install one, and keep its configuration.", "warn"))
     parts.append(
-        Span("The first two of these commands call the models, and so cost money, each up to the suite's max_cost.")
+        Span(
+            "The first two of these commands call the models, and so cost money, each up to the suite's max_cost."
+            " After a pilot, `outlay run --resume PILOT` in place of the second keeps the runs that you paid for."
+        )
     )
     return parts
 

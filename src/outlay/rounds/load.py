@@ -69,9 +69,9 @@ def latest_round(path: StrPath) -> StrPath:
     if is_round(Path(path)):
         return path
     suite = Path(path, "suite.yaml") if os.path.isdir(path) else Path(path)
-    folders = [suite.parent / entry.path for entry in Index(suite.parent).entries() if entry.suite == suite.name]
-    for folder in reversed(folders):
-        if folder.is_dir():  # a round whose agent never started leaves no folder
+    for entry in reversed(Index(suite.parent).entries()):
+        folder = suite.parent / entry.path  # a round whose agent never started leaves none
+        if entry.suite == suite.name and not entry.fingerprint.startswith("rescore-") and folder.is_dir():
             return os.path.normpath(folder)
     if not suite.is_file():
         raise OutlayError("there is no such suite", "name a round; see `outlay gate --help`", suite)

@@ -266,11 +266,10 @@ def _plan_work(new: PreparedRound, active: ActiveRound, options: Options) -> lis
 
 def _warnings(active: ActiveRound, work: Sequence[PendingRun]) -> Iterator[str]:
     state = active.journal.state
-    if len(state.openings) > 1:
-        in_order = sorted(work, key=lambda each: (each.case.id, each.repeat))
-        again = [f"{each.case.id} #{each.repeat}" for each in in_order if each.made]
-        new = [f"{each.case.id} #{each.repeat}" for each in in_order if not each.made]
-        yield from (f"{what}: {some(runs, 20)}." for what, runs in (("Cut off", again), ("Never started", new)) if runs)
+    if len(state.openings) > 1 and state.plan.kind != "pilot":
+        for what, was_begun in (("Cut off", True), ("Never started", False)):
+            if runs := sorted({(each.case.id, each.repeat) for each in work if bool(each.made) == was_begun}):
+                yield f"{what}: {some([f'{case} #{repeat}' for case, repeat in runs], 20)}."
     earlier = {each.round for each in state.past_failures if not each.changed} - {state.plan.id}
     if earlier and state.kind == "round" and not (state.explanations or state.plan.max_attempts or state.plan.part):
         yield (
