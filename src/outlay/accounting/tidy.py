@@ -7,7 +7,7 @@ import tempfile
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from operator import ne
 from pathlib import Path
@@ -30,6 +30,7 @@ from outlay.accounting.columns import (
 from outlay.accounting.manifest import sorted_by_line
 from outlay.accounting.workbook import Sheet, read_sheet
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
+from outlay.core.json_form import fields_json
 from outlay.core.words import count
 from outlay.files.cells import lookalike_warnings
 from outlay.files.output import check_output, open_output
@@ -71,19 +72,8 @@ class TidyReport:
     """More than `changes` holds only if there were over `MAX_LISTED_CHANGES` different respellings."""
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "source": self.source,
-            "output": self.output,
-            "kind": self.kind,
-            "rows": self.rows,
-            "layout": list(self.layout),
-            "changes": [
-                {"column": each.column, "before": each.before, "after": each.after, "lines": list(each.lines)}
-                for each in self.changes
-            ],
-            "warnings": list(self.warnings),
-            "changed_cells": self.changed_cells,
-        }
+        changes = [fields_json(each, without=["lines"]) | {"lines": list(each.lines)} for each in self.changes]
+        return fields_json(replace(self, changes=())) | {"changes": changes}
 
 
 def tidy(

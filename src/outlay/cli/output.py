@@ -113,6 +113,8 @@ def emit(args: argparse.Namespace, report: object) -> None:
     format = chosen_format(args)
     if args.output or not (args.open and format == "html"):
         emit_text(args, render(report, format, _is_for_terminal(args)))
+    for caveat in getattr(report, "caveats", ()) if format == "csv" else ():  # the other formats have room for them
+        warn(caveat)
     if args.open:
         is_saved = format == "html" and args.output and os.path.isfile(args.output)
         open_in_browser(args.output if is_saved else _temporary_page(report))

@@ -11,7 +11,7 @@ examples:
 import argparse
 
 from outlay.cli.ledger_flags import scan_progress
-from outlay.cli.output import add_output_flags, chosen_format, emit, warn
+from outlay.cli.output import add_output_flags, emit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,4 @@ def run(args: argparse.Namespace) -> int:
     with scan_progress() as progress:
         report = reconcile(args.files, **options, progress=progress)
     emit(args, report)
-    if chosen_format(args) == "csv":  # the other formats have room to say it themselves
-        for caveat in report.caveats:
-            warn(caveat)
     return 0

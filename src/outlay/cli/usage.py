@@ -18,7 +18,7 @@ from outlay.cli.ledger_flags import (
     filters,
     scan_progress,
 )
-from outlay.cli.output import add_output_flags, chosen_format, emit, wants_page, warn
+from outlay.cli.output import add_output_flags, chosen_format, emit, wants_page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +56,4 @@ def run(args: argparse.Namespace) -> int:
             progress=progress,
         )
     emit(args, report)
-    if format == "csv":  # the other formats have room to say it themselves
-        for caveat in report.caveats:
-            warn(caveat)
     return budget_status(args, report.spending)

@@ -10,7 +10,7 @@ examples:
 import argparse
 
 from outlay.cli.ledger_flags import add_filter_flags, add_titles_flag, filters, scan_progress
-from outlay.cli.output import add_output_flags, chosen_format, emit, warn
+from outlay.cli.output import add_output_flags, emit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,4 @@ def run(args: argparse.Namespace) -> int:
     with scan_progress() as progress:
         report = why(**filters(args), top=args.top, titles=args.titles, progress=progress)
     emit(args, report)
-    if chosen_format(args) == "csv":  # the other formats have room to say it themselves
-        for caveat in report.caveats:
-            warn(caveat)
     return 0

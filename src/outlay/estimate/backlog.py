@@ -24,7 +24,7 @@ from outlay.estimate.samples import (
     samples_of,
     work_range_json,
 )
-from outlay.files.cells import is_total_label, normalized, parse_whole_number, trimmed
+from outlay.files.cells import first_cell, is_total_label, normalized, parse_whole_number
 from outlay.files.table import open_table
 from outlay.files.text import StrPath
 from outlay.stats.pooled import LEVEL, ItemFeatures, PooledModel, Range
@@ -64,7 +64,7 @@ def read_backlog(
         if table.extra and (absent := [each[0] for each in (_LEVEL, _TASKS) if not set(each) & set(table.columns)]):
             warnings.append(f"the backlog has no column {' or '.join(absent)}; not read: {some(table.extra)}")
         for line, cells in table.rows(problems):
-            spec, level_text, tasks_text = (_cell(cells, names) for names in (_SPEC, _LEVEL, _TASKS))
+            spec, level_text, tasks_text = (first_cell(cells, names) for names in (_SPEC, _LEVEL, _TASKS))
             if is_total_label(spec) and _is_total_row(normalized(level_text), planned, since_total):
                 since_total = len(planned)
                 continue
@@ -94,10 +94,6 @@ def _is_total_row(level: str, above: list[BacklogSpec], since_total: int) -> boo
 def _key_of(spec: str) -> str:
     """Names match in any letter case, and whether an accent is part of its letter or follows it, as on macOS."""
     return normalize("NFC", spec).casefold()
-
-
-def _cell(cells: dict[str, str], names: tuple[str, ...]) -> str:
-    return next((trimmed(cells[name]) for name in names if name in cells), "")
 
 
 class BurndownPoint(NamedTuple):

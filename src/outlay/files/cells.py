@@ -5,7 +5,7 @@ Each `parse_` function raises `ValueError(remedy)`. The caller adds the file, th
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -40,6 +40,11 @@ def trimmed(cell: str) -> str:
     while cell != (shorter := cell.strip().strip(_PADDING)):
         cell = shorter
     return cell
+
+
+def first_cell(cells: Mapping[str, str], names: Sequence[str]) -> str:
+    """The trimmed cell of the first of these columns that a row has."""
+    return next((trimmed(cells[name]) for name in names if name in cells), "")
 
 
 def normalized(cell: str) -> str:

@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from outlay.files.git import git_folder_of, read_git, read_git_file
@@ -81,11 +82,9 @@ def read_moves(git: str) -> list[Move]:
 
 def _stamp(git: str) -> str:
     for name in ("logs/HEAD", "reftable/tables.list"):
-        try:
+        with suppress(OSError):
             status = os.stat(os.path.join(git, name))
-        except OSError:
-            continue
-        return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+            return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
     return ""
 
 

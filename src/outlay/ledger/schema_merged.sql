@@ -10,7 +10,7 @@ CREATE TABLE shared_requests (
 
 -- Unlogged rows as they were exported. `subagents` is what the export held of the subagents that each may include,
 -- and `size` the sum of that and `counts`. Both are JSON. `since_ms` is the time of the export's first row.
--- See `merged_excess.py`.
+-- See `merged_subagents.py`.
 CREATE TABLE merged_excess (
     session TEXT, id INTEGER, source TEXT, model TEXT, at_ms INTEGER, counts TEXT, subagents TEXT, size INTEGER,
     since_ms INTEGER,

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from outlay.core.errors import OutlayError
@@ -107,11 +108,7 @@ CREATE INDEX subagents_missing ON subagents (strand) WHERE NOT logged;
 """
 
 
-def _add_merged(ledger: Ledger) -> None:
-    _execute_file(ledger, "schema_merged.sql")
-
-
-MIGRATIONS: list[Migration] = [_create_tables, _add_git, _ADD_NOTICES, _add_merged]
+MIGRATIONS: list[Migration] = [_create_tables, _add_git, _ADD_NOTICES, partial(_execute_file, name="schema_merged.sql")]
 
 
 def _prepare(ledger: Ledger, path: str) -> None:

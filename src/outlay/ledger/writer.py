@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from outlay.ledger.branches import assign_branches
 from outlay.ledger.deduplicate import add_requests, drop_repeated_messages, relate_sessions, remove_requests
-from outlay.ledger.merged_excess import settle_excess
+from outlay.ledger.merged_subagents import settle_excess
 from outlay.ledger.notices import add_notices
 from outlay.ledger.rows import Contexts, sql_list
 from outlay.ledger.store import Ledger, set_setting, setting

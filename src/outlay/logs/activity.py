@@ -3,20 +3,17 @@
 Each agent gives these through `read(log: Log, found: Activity) -> None`, in the `activity.py` beside its reader.
 """
 
-import os
 import sqlite3
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from outlay.logs.agents import LogFile
-from outlay.logs.findings import Findings
 from outlay.logs.reading import Bookmark, decompressed_blocks, read_blocks, whole_lines
-from outlay.logs.records import Line, Part, RecordDecoder, Text
+from outlay.logs.records import Line, Part, Text, decode_lines
 from outlay.logs.workers import read_all_with
 
 Record = TypeVar("Record")
@@ -136,7 +133,7 @@ class Log(NamedTuple):
             if compressed:
                 blocks = decompressed_blocks(stream)
             else:
-                blocks = iter(lambda: stream.read(_END_BYTES), b"") if self.titles_only else read_blocks(stream)
+                blocks = read_blocks(stream, _END_BYTES) if self.titles_only else read_blocks(stream)
             read = 0
             for lines, size in whole_lines(blocks):
                 yield lines
@@ -148,27 +145,6 @@ class Log(NamedTuple):
             if not compressed:
                 start = stream.seek(max(read, self.file.size - _END_BYTES))
                 yield stream.read().splitlines()[start > read :]
-
-
-_decoder_of: Callable[[type], RecordDecoder[Any]] = cache(lambda kind: RecordDecoder(kind, ()))
-_IGNORED = Findings()
-"""What cannot be read is left to the scan to report."""
-
-
-def decode_lines(kind: type[Record], lines: Sequence[Line]) -> list[Record]:
-    return [record for _, record in _decoder_of(kind).each(lines, 1, _IGNORED)]
-
-
-def decode(kind: type[Record], text: bytes | None) -> Record:
-    """One JSON record. An empty one stands for what cannot be read."""
-    return _decoder_of(kind).one(text or b"", 0, _IGNORED) or kind()
-
-
-def decode_file(kind: type[Record], path: str | os.PathLike[str]) -> Record:
-    """A JSON file, such as the one beside a log that holds its title. It may be missing."""
-    with suppress(OSError), open(path, "rb") as file:
-        return decode(kind, file.read())
-    return kind()
 
 
 def text_of(content: str | Sequence[Part] | None) -> str:

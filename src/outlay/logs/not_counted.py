@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from os.path import join
-from typing import NamedTuple
 
 from outlay.logs.locations import Environment, application_folders, children, data_folder, home_folder
 
@@ -42,27 +42,23 @@ _IN_EDITOR = {
     "Kilo's older extension": "globalStorage/kilocode.kilo-code/tasks",
 }
 _EDITORS = "Code", "Code - Insiders", "VSCodium", "Cursor", "Windsurf"
+_MOST_FILES = 2000
 
 
-class NotCounted(NamedTuple):
-    title: str
-    folder: str
-
-
-def agents_not_counted(environment: Environment, since_ms: int = 0) -> list[NotCounted]:
-    """Those whose folders hold something that changed at or after an instant."""
+def agents_not_counted(environment: Environment, since_ms: int = 0) -> list[tuple[str, str]]:
+    """The title and folder of each whose folder holds something that changed at or after an instant."""
     home = home_folder(environment)
     editors = [join(folder, name, "User") for folder in application_folders(environment) for name in _EDITORS]
     editors = [*filter(os.path.isdir, [*editors, join(home, ".vscode-server", "data", "User")])]
     places = [(home, _IN_HOME), (data_folder(environment), _IN_DATA), *((editor, _IN_EDITOR) for editor in editors)]
     places += [(folder, _IN_APPLICATIONS) for folder in application_folders(environment)]
-    found: dict[str, NotCounted] = {}
+    found: dict[str, str] = {}
     for base, agents in places:
         for title, folders in agents.items():
             for folder in _folders(base, folders):
                 if title not in found and _changed_since(folder, since_ms):
-                    found[title] = NotCounted(title, folder)
-    return sorted(found.values())
+                    found[title] = folder
+    return sorted(found.items())
 
 
 def _folders(base: str, paths: str) -> Iterator[str]:
@@ -73,14 +69,11 @@ def _folders(base: str, paths: str) -> Iterator[str]:
         yield from (join(each, below) for each in children(folder, "")) if star else [folder]
 
 
-def _changed_since(folder: str, since_ms: int, most_files: int = 2000) -> bool:
+def _changed_since(folder: str, since_ms: int) -> bool:
     """Whether any file in it has. A folder too large to check quickly is taken to have."""
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            most_files -= 1
-            try:
-                if most_files < 0 or os.lstat(join(parent, name)).st_mtime * 1000 >= since_ms:
-                    return True
-            except OSError:
-                continue
+    files = (join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    for number, file in enumerate(files):
+        with suppress(OSError):
+            if number >= _MOST_FILES or os.lstat(file).st_mtime * 1000 >= since_ms:
+                return True
     return False

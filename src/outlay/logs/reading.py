@@ -142,9 +142,8 @@ def _checksum(stream: BinaryIO, end: int) -> int:
     return checksum
 
 
-def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
-    while block := stream.read(_BLOCK_BYTES):
-        yield block
+def read_blocks(stream: BinaryIO, size: int = _BLOCK_BYTES) -> Iterator[bytes]:
+    return iter(lambda: stream.read(size), b"")
 
 
 def decompressed_blocks(stream: BinaryIO) -> Iterator[bytes]:

@@ -1,8 +1,11 @@
 """What a reader must do, and the decoding that readers share."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -162,13 +165,24 @@ def from_whole_prompt(prompt: Count, read: Count, written: Count, output: Count)
     return Counts(fresh if fresh > 0 else 0, read, written, 0, output or 0)
 
 
-def read_sidecar(path: str, decoder: RecordDecoder[Record]) -> Record | None:
-    """The JSON file beside a log that names its session's folder or title. None if it is missing or unreadable."""
-    try:
-        with open(path, "rb") as file:
-            return decoder.one(file.read(), 0, Findings())
-    except OSError:
-        return None
+_decoder_of: Callable[[type], RecordDecoder[Any]] = cache(lambda kind: RecordDecoder(kind, ()))
+
+
+def decode_lines(kind: type[Record], lines: Sequence[Line]) -> list[Record]:
+    """Those that can be read. The rest are for a reader to report."""
+    return [record for _, record in _decoder_of(kind).each(lines, 1, Findings())]
+
+
+def decode(kind: type[Record], text: bytes | None) -> Record:
+    """One JSON record. An empty one stands for what cannot be read."""
+    return _decoder_of(kind).one(text or b"", 0, Findings()) or kind()
+
+
+def decode_file(kind: type[Record], path: str | os.PathLike[str]) -> Record:
+    """A JSON file, such as the one beside a log that holds its title. It may be missing."""
+    with suppress(OSError), open(path, "rb") as file:
+        return decode(kind, file.read())
+    return kind()
 
 
 def milliseconds(instant: datetime | None) -> int:

@@ -54,9 +54,6 @@ class PriceBook:
         tariff = self._tariff_for(usage, at)
         return tariff.assumed if tariff else ""
 
-    def lists_provider(self, name: str) -> bool:
-        return self._catalogue.lists(seller_named(name))
-
     def seller_of(self, model: str, provider: str = "") -> str:
         """Whose bill a call is on: its provider's or, if none is named, its model's maker's. Empty if unknown.
 

@@ -1,17 +1,10 @@
 """What each merged change cost."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from outlay.core.money import Cost, share
 from outlay.core.words import count
-from outlay.estimate.changes.report import STATES
+from outlay.estimate.changes.report import STATES, Change, Changes
 from outlay.reports.document import Bullets, Document, Heading, Part, Span, Table, Tone
 from outlay.reports.figures import cost, percent
-
-if TYPE_CHECKING:
-    from outlay.estimate.changes.report import Change, Changes
 
 _TONES: dict[str, Tone] = {"merged": "good", "abandoned": "bad", "open": "plain", "unknown": "warn"}
 _LATEST, _DEAREST = 15, 5

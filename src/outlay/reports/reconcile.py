@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from outlay.core.words import count, some
 from outlay.reports.document import Bullets, Document, Heading, Part, Span, Table
 from outlay.reports.figures import cost, money, percent
-from outlay.spending.reconciliation import Comparison, Reconciliation
+from outlay.spending.reconcile import Comparison, Reconciliation
 
 
 def document(report: Reconciliation) -> Document:

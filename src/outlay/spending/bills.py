@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from outlay.core.dates import parse_when
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.money import EXACT, Cost
-from outlay.files.cells import is_total_label, normalized, parse_amount, parse_instant, trimmed
+from outlay.files.cells import first_cell, is_total_label, normalized, parse_amount, parse_instant
 from outlay.files.jsonl import parse_json
 from outlay.files.table import open_table
 from outlay.files.text import StrPath, read_text
@@ -229,7 +229,7 @@ def _read_csv(path: StrPath, zone: tzinfo | None) -> list[BilledDay]:
     zone = UTC if dashboard else zone
     with open_table(path, required, known, encoding="utf-8") as table:
         for line, cells in table.rows(problems):
-            when, amount, model, currency, vendor, listed, item = (_first(cells, names) for names in kinds)
+            when, amount, model, currency, vendor, listed, item = (first_cell(cells, names) for names in kinds)
             if is_total_label(when) or is_total_label(model) or (not when and any(map(is_total_label, cells.values()))):
                 continue
             _check_currency(currency, path, line)
@@ -263,10 +263,6 @@ def _only(names: Sequence[str], columns: Sequence[str], path: StrPath) -> str:
     if len(found) > 1:
         raise OutlayError(f"{' and '.join(found)} could each be the {names[0]}", "remove or rename one", path)
     return (found or names)[0]
-
-
-def _first(cells: Mapping[str, str], names: Sequence[str]) -> str:
-    return next((trimmed(cells[name]) for name in names if name in cells), "")
 
 
 def _parse_day(cell: str, zone: tzinfo | None) -> date:

@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from outlay.core.dates import day_of, next_month, start_of
-from outlay.core.money import EXACT, Cost, plain, plain_or_none, share
+from outlay.core.json_form import fields_json
+from outlay.core.money import EXACT, Cost, share
 from outlay.ledger.queries import Selection, Spend, Totals
 from outlay.ledger.store import Ledger
 from outlay.pricing.book import PriceBook
@@ -29,13 +30,7 @@ class BudgetUse(NamedTuple):
         return self.spent.known > self.budget
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "period": self.period,
-            "budget": plain(self.budget),
-            "spent": self.spent.to_json(),
-            "projected": plain_or_none(self.projected),
-            "over": self.is_over,
-        }
+        return fields_json(self) | {"over": self.is_over}
 
 
 class PlanUse(NamedTuple):
@@ -50,7 +45,7 @@ class PlanUse(NamedTuple):
         return share(self.list_value.known, self.price)
 
     def to_json(self) -> dict[str, Any]:
-        return {"agent": self.agent, "price": plain(self.price), "list_value": self.list_value.to_json()}
+        return fields_json(self)
 
 
 class Spending(NamedTuple):
@@ -58,7 +53,7 @@ class Spending(NamedTuple):
     plans: tuple[PlanUse, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {name: [each.to_json() for each in uses] for name, uses in self._asdict().items()}
+        return fields_json(self)
 
 
 def against_settings(settings: Settings, ledger: Ledger, book: PriceBook, zone: tzinfo | None) -> Spending:

@@ -10,8 +10,7 @@ from outlay.core.memory import uncollected
 from outlay.core.money import EXACT
 from outlay.core.words import choose_from
 from outlay.ledger.charges import add_charges, refresh_charge_sums
-from outlay.ledger.merged_excess import ExportedExcess
-from outlay.ledger.merged_subagents import ExportedSessions
+from outlay.ledger.merged_subagents import ExportedSubagents
 from outlay.ledger.queries import CURSOR, LOCAL, request_count, stored_id
 from outlay.ledger.rows import Contexts
 from outlay.ledger.sources import keep_shared, merged_sources, note_sources, remove_sources, removed_sources
@@ -103,7 +102,7 @@ class _Merger:
     def add_file(self, file: str, label: str | None, skip: Collection[str]) -> None:
         is_cursor = format_of(file) == "csv" and is_cursor_file(file)
         rows = read_cursor_rows(file, label, self.problems) if is_cursor else read_rows(file, self.problems)
-        excess, sessions = ExportedExcess(self._ledger), ExportedSessions(self._ledger)
+        subagents = ExportedSubagents(self._ledger)
         for batch in batches(rows):
             for source, (groups, charges) in _by_source(batch, file, self.problems).items():
                 if source in skip:
@@ -116,9 +115,8 @@ class _Merger:
                         self.has_charges |= bool(charges) or context.agent == CURSOR
                         self.requests_read += len(logged) * (context.kind == REQUEST)
                         self.writer.add(context, logged)
-                        excess.add(context, logged)
-                        sessions.add(context, logged)
-        self.writer.revisit(map(self._contexts.id_of, excess.save() | sessions.save()))
+                        subagents.add(context, logged)
+        self.writer.revisit(map(self._contexts.id_of, subagents.save()))
 
 
 def _files_in(path: str) -> list[str]:

@@ -1,10 +1,10 @@
 """Where a selection of spend went: its causes, its dearest steps, and what could be saved."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime, timedelta, tzinfo
+from datetime import tzinfo
 
 from outlay.core.money import from_picodollars
-from outlay.ledger.queries import EPOCH, Spend, Totals
+from outlay.ledger.queries import Spend, Totals, instant_of
 from outlay.ledger.scan import Progress
 from outlay.pricing.book import load_prices
 from outlay.spending import causes
@@ -60,7 +60,7 @@ def why(
         sessions = {id: each._replace(title=splits[id].title) for id, each in sessions.items()}
     whole = _added_up(splits.values(), lambda cause: cause)
     lost = _dearest_first({kind: each.cost for kind, each in findings.items()})
-    points = tuple((_instant(at_ms), tokens) for at_ms, tokens in sorted(detail.context))
+    points = tuple((instant_of(at_ms), tokens) for at_ms, tokens in sorted(detail.context))
     subagents = sorted(detail.subagents, key=lambda each: (-each.cost, each.name, each.requests))
     return Why(
         cost=total.cost,
@@ -114,16 +114,12 @@ def _causes(split: Split, total: Totals) -> tuple[Cause, ...]:
     )
 
 
-def _instant(at_ms: int) -> datetime:
-    return EPOCH + timedelta(milliseconds=at_ms)
-
-
 def _step(event: Event, sessions: Mapping[str, Session], named: bool, priced: bool = True) -> Step:
     return Step(
         tool=event.step.tool if event.step else "",
         target=without_secrets(event.step.target) if event.step and named else "",
         session=sessions[event.session],
-        at=_instant(event.at_ms),
+        at=instant_of(event.at_ms),
         tokens=event.tokens,
         requests=event.requests,
         cost=from_picodollars(event.cost) if priced else None,

@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import timedelta
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from outlay.estimate.changes.outcomes import Outcomes, Use
 from outlay.estimate.changes.report import Change, State
 from outlay.files.git import TRUNKS
 from outlay.ledger.project_work import PullRequest, Stretch
-from outlay.ledger.queries import EPOCH
+from outlay.ledger.queries import instant_of
 from outlay.ledger.reflog import Move, Stay, stays
 
 DAY_MS = 86_400_000
@@ -191,9 +190,9 @@ class Attribution:
             work=sum(each.work for each in work),
             sessions=tuple(dict.fromkeys(each.session for each in work)),
             agents=tuple(sorted({each.agent for each in work})),
-            started_at=EPOCH + timedelta(milliseconds=first_ms),
-            ended_at=EPOCH + timedelta(milliseconds=last_ms),
-            merged_at=EPOCH + timedelta(milliseconds=landing.at_ms) if landing else None,
+            started_at=instant_of(first_ms),
+            ended_at=instant_of(last_ms),
+            merged_at=instant_of(landing.at_ms) if landing else None,
             commit=landing.commit if landing else "",
             pull_request=(key.landing and key.landing.pull_request) or self._pull_requests.get(key),
             other_branches=tuple(sorted({each.branch for each in others} - {key.branch})),

@@ -4,8 +4,8 @@ import re
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import SUMMARY, USERS_TITLE, Activity, Log, decode_file, decode_lines, one_line
-from outlay.logs.records import NOTHING, Instant, Text, milliseconds
+from outlay.logs.activity import SUMMARY, USERS_TITLE, Activity, Log, one_line
+from outlay.logs.records import NOTHING, Instant, Text, decode_file, decode_lines, milliseconds
 
 _RESULT = b'"role":"user","content":[{"tool_use_id"'
 _IMAGE_BYTES = 6000

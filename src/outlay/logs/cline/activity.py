@@ -4,9 +4,9 @@ import re
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import Activity, Log, decode_file
+from outlay.logs.activity import Activity, Log
 from outlay.logs.cline.reader import Detail, is_own, session_of
-from outlay.logs.records import NOTHING, Milliseconds, Text
+from outlay.logs.records import NOTHING, Milliseconds, Text, decode_file
 
 
 class Block(Struct, gc=False):

@@ -13,9 +13,9 @@ from outlay.logs.records import (
     Milliseconds,
     RecordDecoder,
     Text,
+    decode_file,
     from_whole_prompt,
     milliseconds,
-    read_sidecar,
 )
 
 
@@ -68,7 +68,7 @@ class State(Struct):
     """A document is read whole."""
 
 
-_CONVERSATIONS, _SESSIONS = RecordDecoder(Conversation, (b"",)), RecordDecoder(Session, ())
+_CONVERSATIONS = RecordDecoder(Conversation, (b"",))
 
 
 def is_own(metadata: Detail | None) -> bool:
@@ -78,7 +78,7 @@ def is_own(metadata: Detail | None) -> bool:
 
 def session_of(path: str) -> Session:
     folder = Path(path).parent
-    return read_sidecar(str(folder / f"{folder.name}.json"), _SESSIONS) or Session()
+    return decode_file(Session, folder / f"{folder.name}.json")
 
 
 class Reader(LogReader[State]):

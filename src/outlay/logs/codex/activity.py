@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import Activity, Log, Step, decode_lines, one_line, text_of
+from outlay.logs.activity import Activity, Log, Step, one_line, text_of
 from outlay.logs.locations import children
-from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
+from outlay.logs.records import NOTHING, Instant, Part, Text, decode_lines, milliseconds
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")
 _HOME = re.compile(r"(.*)[/\\](?:archived_)?sessions[/\\]", re.DOTALL)

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from outlay.logs.activity import Activity, Log, decode_lines
+from outlay.logs.activity import Activity, Log
 from outlay.logs.agents import LogFile
-from outlay.logs.records import Instant, Text
+from outlay.logs.records import Instant, Text, decode_lines
 
 
 class Reading(Struct):

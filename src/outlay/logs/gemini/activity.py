@@ -4,11 +4,11 @@ import re
 
 from msgspec import Raw, Struct, field
 
-from outlay.logs.activity import Activity, Log, decode_file, text_of
+from outlay.logs.activity import Activity, Log, text_of
 from outlay.logs.agents import AGENTS
 from outlay.logs.gemini.reader import HARNESS_WORDS
 from outlay.logs.locations import DOCUMENT
-from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
+from outlay.logs.records import NOTHING, Instant, Part, Text, decode_file, milliseconds
 
 _MCP = re.compile(r"(.+) \((.+) MCP Server\)")
 

@@ -17,8 +17,8 @@ from outlay.logs.records import (
     Milliseconds,
     RecordDecoder,
     Text,
+    decode_file,
     milliseconds,
-    read_sidecar,
 )
 
 _MOST_WAITING = 16
@@ -71,11 +71,11 @@ class State(Struct):
     """Requests whose model may still be named, by the `step.end` that follows."""
 
 
-_RECORDS, _SESSIONS = RecordDecoder(Record, (b'"usage.record"',)), RecordDecoder(Session, ())
+_RECORDS = RecordDecoder(Record, (b'"usage.record"',))
 
 
 def session_of(path: str) -> Session:
-    return read_sidecar(str(Path(path).parent.parent.parent / "state.json"), _SESSIONS) or Session()
+    return decode_file(Session, Path(path).parent.parent.parent / "state.json")
 
 
 class Reader(LogReader[State]):

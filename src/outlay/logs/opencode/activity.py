@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import FIRST_PROMPT, Activity, Log, decode, decode_file, one_line
+from outlay.logs.activity import FIRST_PROMPT, Activity, Log, one_line
 from outlay.logs.opencode.reader import connect, named_rows, tables_of
-from outlay.logs.records import NOTHING, Text
+from outlay.logs.records import NOTHING, Text, decode, decode_file
 
 _UNTITLED = ("New session - ", "Child session - ")
 

@@ -14,7 +14,7 @@ from msgspec import Struct, ValidationError, convert
 
 from outlay.logs.agents import LogFile
 from outlay.logs.findings import UNKNOWN, Counts, Findings, RequestContext, identity
-from outlay.logs.records import Count, LogReader, Milliseconds, RecordDecoder, Text, read_sidecar
+from outlay.logs.records import Count, LogReader, Milliseconds, RecordDecoder, Text, decode, decode_file
 
 _V2, _V1, _FILES = range(3)
 """A migration leaves stale copies behind, so these numbers are also each store's `duplicate_rank`."""
@@ -105,7 +105,7 @@ class Reader(LogReader[State]):
 
     def _stored_session(self, name: str) -> Session:
         for folder in self._path.parent.parent.parent.glob("session/*"):
-            if stored := read_sidecar(str(folder / f"{name}.json"), _RECORDS):
+            if (stored := decode_file(Message, folder / f"{name}.json")) != Message():
                 return Session(stored.parentID, None, stored.time.created if stored.time else None)
         return _UNKNOWN_SESSION
 
@@ -251,8 +251,7 @@ def _model_before(database: sqlite3.Connection, row: int) -> Detail | str | None
                ON earlier.session_id = later.session_id AND earlier.seq < later.seq AND earlier.type = 'assistant'
                WHERE later.rowid = ? ORDER BY earlier.seq DESC"""
     (data,) = database.execute(query, (row,)).fetchone() or (None,)
-    reply = _RECORDS.one(data or b"", 0, Findings())
-    return reply.model if reply else None
+    return decode(Message, data).model
 
 
 def _counts(usage: Usage, store: int) -> tuple[Counts, bool]:

@@ -2,10 +2,10 @@
 
 from msgspec import Raw, Struct
 
-from outlay.logs.activity import USERS_TITLE, Activity, Log, decode_file, text_of
+from outlay.logs.activity import USERS_TITLE, Activity, Log, text_of
 from outlay.logs.gemini import activity as gemini
 from outlay.logs.qwen import EVENTS
-from outlay.logs.records import NOTHING, Instant, Part, Text, milliseconds
+from outlay.logs.records import NOTHING, Instant, Part, Text, decode_file, milliseconds
 
 
 class Call(Struct, gc=False):
