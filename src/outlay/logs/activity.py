@@ -6,13 +6,12 @@ Each agent gives these through `read(log: Log, found: Activity) -> None`, in the
 import sqlite3
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from outlay.logs.agents import LogFile
-from outlay.logs.reading import Bookmark, decompressed_blocks, read_blocks, whole_lines
+from outlay.logs.reading import Bookmark, decompressed_blocks, module_for, read_blocks, whole_lines
 from outlay.logs.records import Line, Part, Text, decode_lines
 from outlay.logs.workers import read_all_with
 
@@ -159,7 +158,7 @@ def one_line(text: str) -> str:
 def read_activity(log: Log) -> Activity | None:
     """None if the log cannot be read now."""
     with suppress(OSError, sqlite3.Error):
-        import_module(f"outlay.logs.{log.file.agent}.activity").read(log, found := Activity())
+        module_for(log.file, "activity").read(log, found := Activity())
         return found
     return None
 

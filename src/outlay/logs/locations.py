@@ -37,6 +37,8 @@ class Agent(NamedTuple):
     format_of: Callable[[str], str] = lambda path: LINES
     wrote: Callable[[str, bytes], bool] = lambda path, first_line: False
     """Whether a file that the user named is this agent's."""
+    read_as: str = ""
+    """The agent whose `reader.py` and `activity.py` serve this one too, if it has none of its own."""
 
 
 def home_folder(environment: Environment) -> str:

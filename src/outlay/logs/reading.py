@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from importlib import import_module
 from io import BytesIO
+from types import ModuleType
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -69,8 +70,13 @@ def read_log(file: LogFile, bookmark: Bookmark) -> Iterator[Piece]:
         yield Piece(file, bookmark._replace(stamp=""), Findings(), afresh=False, failure=cause.lower())
 
 
+def module_for(file: LogFile, name: str) -> ModuleType:
+    """The `reader` or the `activity` of the file's agent."""
+    return import_module(f"outlay.logs.{AGENTS[file.agent].read_as or file.agent}.{name}")
+
+
 def _reader(file: LogFile, state: bytes) -> LogReader[Any]:
-    reader: type[LogReader[Any]] = import_module(f"outlay.logs.{file.agent}.reader").Reader
+    reader: type[LogReader[Any]] = module_for(file, "reader").Reader
     return reader(file, msgspec.json.decode(state, type=reader.state_type) if state else None)
 
 

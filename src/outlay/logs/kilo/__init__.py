@@ -22,4 +22,5 @@ AGENT = Agent(
     is_log=lambda path: False,
     format_of=lambda path: DATABASE,
     wrote=lambda path, first_line: first_line.startswith(b"SQLite format 3") and basename(path).startswith("kilo"),
+    read_as="opencode",
 )
