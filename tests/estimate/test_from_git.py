@@ -111,19 +111,16 @@ def record(repo, write):
     return record
 
 
-def test_recorded_rows_that_git_discards_are_put_back_once(repo, record):
+def test_recorded_rows_that_git_discards_are_printed_once(repo, record):
     record(1)
     repo.commit()
     assert (record(17), record(18)) == (([1, 17], ""), ([1, 17, 18], ""))
     repo.git("reset", "--hard")
 
     on_file, said = record(3)
-    assert (on_file, said.count("put back")) == ([1, 17, 18, 3], 2)
-    assert record(4) == ([1, 17, 18, 3, 4], "")
-    repo.git("reset", "--hard")
-    on_file, said = record(5)
-    assert on_file == [1, 5]
-    assert "human_review_minutes=17" in said
+    assert on_file == [1, 3]
+    assert "human_review_minutes=17" in said and "human_review_minutes=18" in said
+    assert record(4) == ([1, 3, 4], "")
 
 
 @pytest.mark.parametrize("is_starting_over", [True, False])

@@ -239,7 +239,7 @@ def test_a_removed_source_stays_out_of_a_folder_until_its_file_is_named(exports,
 
     assert "Skipped laptop, which you removed" in cli("merge", home / "exports").stdout
     assert by_source() == {"server": (3, 170, 90)}
-    outlay.merge(laptop)
+    assert outlay.merge(home / "exports", laptop).skipped == ()
     assert outlay.merge(home / "exports").skipped == ()
     assert by_source() == {"laptop": (3, 117, 90), "server": (1, 60, 0)}
 

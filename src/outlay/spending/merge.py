@@ -86,7 +86,7 @@ def merge(
             requests=request_count(ledger),
             removed=removed,
             removed_requests=removed_requests,
-            skipped=tuple(sorted(merger.skipped)),
+            skipped=tuple(sorted(merger.skipped - merger.sources)),
         )
 
 
