@@ -109,10 +109,9 @@ def _must_not_include(expected: Expectation, value: Any) -> FieldScore:
 
 def _must_include(expected: Expectation, value: Any) -> FieldScore:
     found = _texts(_leaves(value))
-    missing = tuple(word for word, is_in in _keywords_in(found, expected).items() if not is_in)
-    return FieldScore(
-        expected.field, expected.mode, bool(found) and not missing, missing, detail="" if found else "empty"
-    )
+    keywords = _keywords_in(found, expected) if expected.argument else {}
+    missing, detail = tuple([word for word, is_in in keywords.items() if not is_in]), "" if found else "empty"
+    return FieldScore(expected.field, expected.mode, not (missing or detail), missing, detail=detail)
 
 
 def _equals(expected: Expectation, value: Any) -> FieldScore:

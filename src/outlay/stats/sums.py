@@ -45,7 +45,8 @@ def _repeated(term: Distribution, times: int) -> Distribution:
 def _plus(a: Distribution, b: Distribution) -> Distribution:
     """Long multiplication convolves two numbers' digits, and Python does it far faster than a loop over floats."""
     size = (len(a.chances) + len(b.chances) - 1) * _BYTES
-    product = (_as_digits(a) * _as_digits(b)).to_bytes(size)
+    left = _as_digits(a)
+    product = (left * (left if a is b else _as_digits(b))).to_bytes(size)  # a square takes half the work
     digits = (int.from_bytes(product[at : at + _BYTES]) for at in range(0, size, _BYTES))
     return _trimmed(a.first + b.first, [digit / _ONE**2 for digit in digits])
 
