@@ -41,7 +41,7 @@ def attempt(home, repo, vendor, monkeypatch):
         async with Meter() as meter, Processes() as processes:
             address = meter.open(Upstreams.of(environment), Books())
             setting = JobContext(configuration, suite.folder, environment, address.environment(), address, processes)
-            return await run(Job("a", case, 1, 1, suite.timeout_seconds), setting)
+            return await run(Job("a", case, 1, 1, suite.timeout_seconds, suite.timeout_seconds), setting)
 
     def attempt(path, after_freezing=lambda: None):
         suite = load_suite(path)

@@ -1,10 +1,13 @@
 """What is fixed before a round starts. It supplies every denominator."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from outlay.core.errors import OutlayError
+from outlay.core.errors import OutlayError, quoted
+from outlay.core.words import choose_from
 
 DEFAULT_CONFIGURATION = "default"
 """The configuration of runs that name none."""
@@ -108,8 +111,26 @@ class Plan:
     def cases_of(self, configuration: str) -> tuple[Case, ...]:
         return tuple(case for case in self.cases if (configuration, case.id) not in self.left_out)
 
+    def chosen_configurations(self, name: str | None, source: str | None = None) -> tuple[str, ...]:
+        """The one that is named, which the plan must have, or else all of them."""
+        if name is not None and name not in self.configurations:
+            raise OutlayError(f"no configuration {quoted(name)}", choose_from(name, self.configurations), source)
+        return self.configurations if name is None else (name,)
+
     def check_size(self, source: str | None = None) -> None:
         if not 1 <= self.repeats <= MAX_REPEATS:
             raise OutlayError(f"the plan has {self.repeats:,} repeats", f"give from 1 to {MAX_REPEATS:,}", source)
         if self.runs > MAX_RUNS:
             raise OutlayError(f"the plan has {self.runs:,} runs, over the limit of {MAX_RUNS:,}", "split it", source)
+
+
+def matching(patterns: str | Sequence[str], names: Sequence[str], noun: str) -> list[str]:
+    """The names that any pattern matches, or all if there is none. A name such as `cart[2]` stands for itself alone."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    found: set[str] = set()
+    for pattern in patterns:
+        if not (matches := [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]):
+            remedy = choose_from(pattern, names) if names else f"the suite has no {noun}s"
+            raise OutlayError(f"no {noun} matches {quoted(pattern)}", remedy)
+        found.update(matches)
+    return [name for name in names if name in found or not patterns]

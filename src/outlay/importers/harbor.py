@@ -16,10 +16,9 @@ from outlay.core.round import Attempt, Blocker, Outcome, Round, Verdict
 from outlay.core.usage import Message, ModelCall, ModelUsage
 from outlay.core.words import count
 from outlay.importers import harness
-from outlay.importers.harness import Count, Repeats
+from outlay.importers.harness import Count, LazyCalls, Repeats, call_without_usage, objects_in, tools_of, with_messages
 from outlay.importers.plans import infer_plan
 from outlay.importers.spend import RoundPricer, total_spend
-from outlay.importers.steps import LazyCalls, call_without_usage, objects_in, tools_of, with_messages
 from outlay.vendors.reply import text_of
 
 FORMAT = "Harbor's results"

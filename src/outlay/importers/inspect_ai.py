@@ -19,10 +19,18 @@ from outlay.core.stop_reasons import StopReason
 from outlay.core.tokens import Tokens
 from outlay.core.usage import Message, ModelCall, ModelUsage
 from outlay.importers import harness
-from outlay.importers.harness import Count, Repeats, Seconds
+from outlay.importers.harness import (
+    Count,
+    LazyCalls,
+    Repeats,
+    Seconds,
+    call_without_usage,
+    chat_step,
+    objects_in,
+    with_reply,
+)
 from outlay.importers.plans import infer_plan
 from outlay.importers.spend import RoundPricer, total_spend
-from outlay.importers.steps import LazyCalls, call_without_usage, chat_step, objects_in, with_reply
 
 FORMAT = "Inspect's log"
 _PASSES, _FAILS = ("c", "yes", "true"), ("i", "p", "n", "no", "false")

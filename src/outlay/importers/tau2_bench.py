@@ -15,10 +15,18 @@ from outlay.core.stop_reasons import StopReason
 from outlay.core.tokens import Tokens
 from outlay.core.usage import Message, ModelCall, ModelUsage
 from outlay.importers import harness
-from outlay.importers.harness import Count, Repeats, Seconds
+from outlay.importers.harness import (
+    Count,
+    LazyCalls,
+    Repeats,
+    Seconds,
+    call_without_usage,
+    chat_step,
+    objects_in,
+    with_messages,
+)
 from outlay.importers.plans import infer_plan
 from outlay.importers.spend import reported_cost, reported_spend
-from outlay.importers.steps import LazyCalls, call_without_usage, chat_step, objects_in, with_messages
 from outlay.vendors.reply import text_of
 
 FORMAT = "tau2-bench's results"

@@ -11,9 +11,8 @@ from outlay.core.plan import DEFAULT_CONFIGURATION
 from outlay.core.round import Attempt, Outcome, Round
 from outlay.core.usage import ModelCall
 from outlay.importers import harness
-from outlay.importers.harness import Repeats
+from outlay.importers.harness import LazyCalls, Repeats, call_without_usage, chat_step, objects_in, with_messages
 from outlay.importers.plans import infer_plan
-from outlay.importers.steps import LazyCalls, call_without_usage, chat_step, objects_in, with_messages
 
 FORMAT = "tau-bench's results"
 

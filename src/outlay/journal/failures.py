@@ -8,7 +8,7 @@ policy afterwards clears nothing.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any
 
@@ -21,8 +21,7 @@ from outlay.core.stop_reasons import is_agents_fault
 from outlay.core.words import count, some
 from outlay.graders.cases import map_expectations
 from outlay.journal.index import Failure, Index, IndexEntry, beyond_policy, relative
-from outlay.journal.records import FrozenPlan, PastFailure
-from outlay.journal.shard_misses import failures_of_shards_together
+from outlay.journal.records import FrozenPlan, PastFailure, ShardMisses
 from outlay.journal.state import RoundState
 
 _METERING = ("uses_model", "provider", "model_hosts", "no_proxy")
@@ -210,7 +209,7 @@ def about_other_rounds(
         yield from (f"The cause given with --explain: {text}" for text in state.explanations)
     named = {round for round, _ in recorded}
     shards = [each for state in states if state.closed for each in state.closed.shards]
-    together = [each for each in failures_of_shards_together(shards, own) if each.round not in named]
+    together = [each for each in _failures_of_shards_together(shards, own) if each.round not in named]
     yield from about(together, "earlier", any(state.explanations for state in states))
     yield from about([each for each in in_index if (each.round, each.configuration) not in recorded], "later", False)
 
@@ -254,3 +253,55 @@ def _clean_configurations(states: Sequence[RoundState], judged: Plan) -> set[str
         if passes[name] >= sum(len(range((index - 1 - place * runs) % total, runs, total)) for index, total in shards)
         and (plan.max_blocks is None or blocks[name] <= plan.max_blocks)
     }
+
+
+def shard_misses(index: Index, plan: FrozenPlan) -> tuple[ShardMisses, ...]:
+    """Each shard of this version that ran under a policy, with all its resumes.
+
+    A policy that only the shards together break must hold a rerun too, and each job of a CI matrix may have an index of
+    its own. So a shard stores this list, and `gate` puts the lists together.
+    """
+    found: dict[str, ShardMisses] = {}
+    for entry in index.entries():
+        if entry.shard and entry.misses_allowed and entry.fingerprint == plan.fingerprint and not plan.parent:
+            before = found.get(entry.round)
+            found[entry.round] = ShardMisses(
+                entry.round,
+                entry.path,
+                entry.shard,
+                before.started_at if before else entry.started_at,
+                entry.ended_at or entry.started_at,
+                entry.misses_allowed,
+                (*(before.failures if before else ()), *index.failures(entry)),
+            )
+    return tuple(found.values())
+
+
+def _failures_of_shards_together(shards: Iterable[ShardMisses], own: Set[str]) -> list[PastFailure]:
+    """The sets of shards that broke their policy, other than the round's `own`, whose runs speak for themselves."""
+    latest = {each.round: each for each in sorted(shards, key=lambda each: each.ended_at)}
+    found = {}
+    for together in _as_they_stood(latest.values()):
+        last = next((each for each in reversed(together) if each.round not in own and each.failures), None)
+        if not last or own <= {each.round for each in together}:
+            continue
+        failures = [failure for each in together for failure in each.failures]
+        beyond = beyond_policy(min(each.misses_allowed for each in together), failures)
+        for name, runs in Counter(each.configuration for each in beyond).items():
+            what = f"{count(runs, 'run')} went wrong over it and the other shards, which is more than the policy allows"
+            found[last.round, name] = PastFailure(last.round, last.path, name, what)
+    return list(found.values())
+
+
+def _as_they_stood(shards: Iterable[ShardMisses]) -> Iterator[list[ShardMisses]]:
+    """The latest try of each shard, at each time that none was running.
+
+    Example: 1/2 and 2/2 run, and then 2/2 runs again. That gives two sets, which share 1/2.
+    """
+    by_split: dict[int, dict[int, ShardMisses]] = defaultdict(dict)
+    for shard in sorted(shards, key=lambda each: each.started_at):
+        latest = by_split[shard.shard[1]]
+        if shard.shard[0] in latest and all(each.ended_at <= shard.started_at for each in latest.values()):
+            yield list(latest.values())
+        latest[shard.shard[0]] = shard
+    yield from (list(latest.values()) for latest in by_split.values())

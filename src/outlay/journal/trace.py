@@ -7,7 +7,7 @@ stored once.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, overload
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -120,11 +120,7 @@ class CallsWithTextOnDisk(Sequence[ModelCall]):
     def __len__(self) -> int:
         return len(self.without_text)
 
-    @overload
-    def __getitem__(self, index: int) -> ModelCall: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[ModelCall]: ...
-    def __getitem__(self, index: int | slice) -> ModelCall | Sequence[ModelCall]:
+    def __getitem__(self, index: Any) -> Any:
         return tuple(self)[index]
 
     def __iter__(self) -> Iterator[ModelCall]:

@@ -5,8 +5,9 @@ Tries at a slot are retries, so they share a summary. Repeats are independent, s
 """
 
 import json
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -21,16 +22,20 @@ from outlay.accounting.summary import plan_warnings, planned_names
 from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.core.memory import uncollected
 from outlay.core.money import Basis, Cost, plain, plain_or_none
-from outlay.core.plan import Case
+from outlay.core.plan import Case, Plan
 from outlay.core.round import Attempt, Outcome, Round
 from outlay.core.stop_reasons import StopReason
 from outlay.core.words import count
 from outlay.files.output import write_files
 from outlay.files.spreadsheet import escape_formula, verbatim_csv
 from outlay.files.text import StrPath
-from outlay.rounds.cheapest import with_intervals
-from outlay.rounds.grid import CaseResult, Slot, bill_of, grids, slots_of
+from outlay.rounds.grid import CaseResult, Slot, attempts_of, bill_of, grids, slots_of
 from outlay.rounds.load import load_round
+from outlay.stats.paired import Ratio, log_ratio
+
+ALPHA = 0.05
+_LEAST_CASES_ACCEPTED = 3
+"""With fewer, the spread of the accepted tasks is not known at all."""
 
 
 @uncollected()
@@ -80,7 +85,7 @@ def summary_of(round: Round, configurations: Iterable[str] = ()) -> Summary:
         for at in range(plan.repeats):
             summaries.append(replace(summarize({row.case.id: row.slots[at] for row in cases}), repeat=at + 1))
         overall.append(summarize({f"{row.case.id} #{slot.repeat}": slot for row in cases for slot in row.slots}))
-    overall, cheapest = with_intervals(overall, rows, plan)
+    overall, cheapest = _with_intervals(overall, rows, plan)
     kinds: set[Basis] = set(bases.values()) or {"list"}
     warnings = dict.fromkeys((*plan_warnings(planned, plan.configurations), *_caveats(round, rows), *round.notes))
     basis_of_all = kinds.pop() if len(kinds) == 1 else None
@@ -267,3 +272,50 @@ def _caveats(round: Round, rows: dict[str, tuple[CaseResult, ...]]) -> Iterator[
         yield f"{count(unfinished, 'run')} stopped early or had tries left, so these figures are not the round's last"
     if unmetered := sum(bool(attempt.spend.unmetered) for attempt in attempts):
         yield f"the tokens of {count(unmetered, 'attempt')} are unknown"
+
+
+def _with_intervals(
+    summaries: Sequence[ConfigurationSummary], rows: Mapping[str, Sequence[CaseResult]], plan: Plan
+) -> tuple[list[ConfigurationSummary], str | None]:
+    """The summaries with their intervals, and the configuration that is cheapest beyond noise, if one is.
+
+    As in `compare`, a case is one observation however many repeats it has, and configurations are paired by case.
+    """
+    priced = sorted((each for each in summaries if each.cost_per_accepted_task), key=_unit_cost)
+    ratios = {each.configuration: _by_case(rows[each.configuration]) for each in priced}
+    result = [
+        replace(each, interval=_interval(each, ratios[each.configuration])) if each.configuration in ratios else each
+        for each in summaries
+    ]
+    kinds = {(each.cost.currency, each.cost.basis) for each in priced}
+    # One that accepted nothing is no rival, but one whose cost is unknown might be the cheapest.
+    rivals = [each for each in summaries if each.unique_accepted_tasks or each.status != "complete"]
+    if len(priced) < max(2, len(rivals)) or len(kinds) > 1 or plan.left_out:
+        return result, None
+    first, *others = ratios.values()
+    alpha = ALPHA / len(others)  # it was picked for being the lowest of them all
+    estimates = (log_ratio(first, other) for other in others)
+    is_clear = _has_enough(first) and all(each.change > each.margin(alpha) for each in estimates)
+    return result, priced[0].configuration if is_clear else None
+
+
+def _unit_cost(summary: ConfigurationSummary) -> Decimal:
+    return summary.cost_per_accepted_task or Decimal(0)
+
+
+def _by_case(rows: Sequence[CaseResult]) -> Ratio:
+    """Each case's cost, and how many of its repeats were accepted."""
+    costs = [sum(float(attempt.spend.cost.known) for attempt in attempts_of([row])) for row in rows]
+    return Ratio(costs, [row.passed for row in rows])
+
+
+def _has_enough(ratio: Ratio) -> bool:
+    return sum(map(bool, ratio.denominators)) >= _LEAST_CASES_ACCEPTED
+
+
+def _interval(summary: ConfigurationSummary, ratio: Ratio) -> tuple[Decimal, Decimal] | None:
+    if not _has_enough(ratio):
+        return None
+    without_noise = Ratio(ratio.denominators, ratio.denominators)
+    factor = Decimal(f"{math.exp(log_ratio(without_noise, ratio).margin(ALPHA)):.6g}")
+    return _unit_cost(summary) / factor, _unit_cost(summary) * factor

@@ -82,12 +82,11 @@ class Budget:
 @uncollected()
 def budget_round(
     round: RoundPath,
-    *,
-    cases: StrPath | None = None,
-    repeats: int | None = None,
-    configuration: str | None = None,
-    encoding: str | None = None,
-    policy: PolicyChoice | None = None,
+    cases: StrPath | None,
+    repeats: int | None,
+    configuration: str | None,
+    encoding: str | None,
+    policy: PolicyChoice,
 ) -> Budget:
     """Project the next round from a recorded one. `cases`, `repeats` and `policy` are the next round's."""
     planned = () if cases is None else load_cases(cases, encoding)
@@ -101,7 +100,7 @@ def budget_round(
         repeats=history.plan.repeats if repeats is None else repeats,
     )
     plan.check_size()
-    return project_budget([history], policy.applied_to(plan) if policy else plan)
+    return project_budget([history], policy.applied_to(plan))
 
 
 def project_budget(history: Sequence[Round], plan: Plan) -> Budget:

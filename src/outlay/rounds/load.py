@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from outlay.core.errors import OutlayError, quoted
+from outlay.core.errors import OutlayError
 from outlay.core.plan import Case, Plan
 from outlay.core.round import Round
-from outlay.core.words import choose_from
 from outlay.files.text import StrPath
 from outlay.graders.cases import load_cases
 from outlay.importers.plans import fit_to_plan
@@ -78,14 +77,6 @@ def latest_round(path: StrPath) -> StrPath:
     raise OutlayError("the suite has no round yet", "make one with `outlay run`", suite)
 
 
-def chosen_configurations(round: Round, name: str | None) -> tuple[str, ...]:
-    """The one that is named, which the round must have, or else all of them."""
-    names = round.plan.configurations
-    if name is not None and name not in names:
-        raise OutlayError(f"no configuration {quoted(name)}", choose_from(name, names), round.source)
-    return names if name is None else (name,)
-
-
 def refuse_suite(path: RoundPath) -> None:
     """A suite's latest round says nothing of an agent that has changed since, so a verdict needs the round's name."""
     for each in _named(path):
@@ -126,7 +117,7 @@ def _was_frozen_with(plan: Plan, cases: Sequence[Case] | None, repeats: int | No
 
 def _only_configuration(round: Round, configuration: str | None) -> Round:
     """The part of a round that one configuration ran, if one is named."""
-    names = chosen_configurations(round, configuration)
+    names = round.plan.chosen_configurations(configuration, round.source)
     if names == round.plan.configurations:
         return round
     return replace(

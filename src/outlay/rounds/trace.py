@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from outlay.core.errors import OutlayError, quoted
+from outlay.core.errors import OutlayError
 from outlay.core.memory import uncollected
 from outlay.core.money import plain_or_none
+from outlay.core.plan import matching
 from outlay.core.round import Attempt, Outcome, Round
 from outlay.core.tokens import Tokens
 from outlay.core.usage import ModelCall, ToolCall
-from outlay.core.words import choose_from
 from outlay.files.text import StrPath
 from outlay.rounds.load import RoundPath, load_round
 
@@ -85,8 +84,8 @@ def trace(
     """
     whole = round if isinstance(round, Round) else load_round(round, cases, repeats, encoding=encoding)
     plan = whole.plan
-    case_order = _chosen("case", case, [each.id for each in plan.cases], whole.source)
-    configuration_order = _chosen("configuration", configuration, plan.configurations, whole.source)
+    case_order = _places(case, [each.id for each in plan.cases], "case")
+    configuration_order = _places(configuration, plan.configurations, "configuration")
     if run is not None and not 1 <= run <= plan.repeats:
         raise OutlayError(f"no run {run}", f"give from 1 to {plan.repeats:,}", whole.source)
     attempts = [
@@ -105,14 +104,8 @@ def trace(
     return Trace(whole, tuple(TracedRun(attempt, passing.nearest(attempt)) for attempt in attempts), diff)
 
 
-def _chosen(what: str, pattern: str | None, names: Sequence[str], source: str) -> dict[str, int]:
-    """The names that match, each with its place. A name such as `cart[2]` is itself before it is a glob."""
-    if pattern is None:
-        return {name: at for at, name in enumerate(names)}
-    matching = [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
-    if not matching:
-        raise OutlayError(f"no {what} {quoted(pattern)}", choose_from(pattern, names), source)
-    return {name: at for at, name in enumerate(matching)}
+def _places(pattern: str | None, names: Sequence[str], noun: str) -> dict[str, int]:
+    return {name: at for at, name in enumerate(matching(() if pattern is None else pattern, names, noun))}
 
 
 def with_calls_read(attempt: Attempt) -> Attempt:

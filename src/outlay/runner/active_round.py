@@ -14,11 +14,10 @@ from outlay.core.policy import allowance
 from outlay.core.round import FieldScore, Outcome
 from outlay.core.stop_reasons import can_be_resumed, is_agents_fault
 from outlay.graders.registry import outcome_of
-from outlay.journal.failures import Version, failures_of_version, over_policy
+from outlay.journal.failures import Version, failures_of_version, over_policy, shard_misses
 from outlay.journal.index import Index, IndexEntry, relative
 from outlay.journal.read import digest_of_rules
 from outlay.journal.records import Closed, Ended, Opened, PastFailure, Slot, Started
-from outlay.journal.shard_misses import shard_misses
 from outlay.journal.write import Journal
 from outlay.runner.cached_repeats import CacheDetector
 from outlay.runner.cost_cap import CostCap

@@ -62,12 +62,8 @@ class Job:
     number: int
     timeout_seconds: float
     """For the agent: the suite's time-out, or the case's limit if that is less."""
-    suite_timeout_seconds: float | None = None
-
-    @property
-    def other_timeout_seconds(self) -> float:
-        """For a set-up or a check, which the case's limit is not about."""
-        return self.suite_timeout_seconds or self.timeout_seconds
+    suite_timeout_seconds: float
+    """For a set-up or a check, which the case's limit is not about."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from outlay.core.errors import OutlayError, quoted
+from outlay.core.errors import OutlayError
 from outlay.core.money import plain
 from outlay.core.plan import Plan
 from outlay.core.round import Outcome, Round, Spend
-from outlay.core.words import choose_from, count
+from outlay.core.words import count
 from outlay.files.text import StrPath
 from outlay.rounds.budget import Budget, budget_round, project_budget
 from outlay.rounds.load import is_suite
@@ -54,15 +54,14 @@ def budget(
     if not is_suite(Path(source)):
         if pilot:
             raise OutlayError("a pilot runs the agent, so it needs a suite", "name the suite's YAML file", source)
-        return budget_round(
-            source, cases=cases, repeats=repeats, configuration=configuration, encoding=encoding, policy=policy
-        )
+        return budget_round(source, cases, repeats, configuration, encoding, policy)
     from outlay.runner.fingerprint import prepare_round
     from outlay.runner.history import recall
     from outlay.runner.suite import load_suite
 
     new = prepare_round(load_suite(source, cases=cases, repeats=repeats))
-    plan = _narrowed(policy.applied_to(new.suite.plan), configuration)
+    plan = policy.applied_to(new.suite.plan)
+    plan = replace(plan, configurations=plan.chosen_configurations(configuration))
     rounds, is_current, notes = recall(new.suite, new.plan)
     lacking = _unmeasured(plan, rounds if is_current else [])
     if pilot and lacking:
@@ -76,12 +75,6 @@ def budget(
         notes.append("`outlay budget SUITE --pilot` measures this version on a random sample.")
     projected = project_budget(rounds, plan)
     return replace(projected, notes=(*projected.notes, *notes))
-
-
-def _narrowed(plan: Plan, configuration: str | None) -> Plan:
-    if configuration is not None and configuration not in plan.configurations:
-        raise OutlayError(f"no configuration {quoted(configuration)}", choose_from(configuration, plan.configurations))
-    return plan if configuration is None else replace(plan, configurations=(configuration,))
 
 
 def _unmeasured(plan: Plan, rounds: list[Round]) -> list[str]:

@@ -58,7 +58,7 @@ async def run_check(job: Job, result: AgentResult, setting: JobContext, run: Map
     async def start(command: Command, seconds: float) -> Finished:
         return await setting.processes.run(command, setting.folder, environment, seconds, stdin)
 
-    return with_check(result, await check.run_check(job.case.check, start, job.other_timeout_seconds))
+    return with_check(result, await check.run_check(job.case.check, start, job.suite_timeout_seconds))
 
 
 def with_check(result: AgentResult, checked: check.CheckResult) -> AgentResult:

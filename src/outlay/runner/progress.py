@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from outlay.core.money import Cost
 from outlay.core.plan import Plan
-from outlay.core.round import NO_SPEND, Attempt
+from outlay.core.round import Attempt
 from outlay.journal.records import Slot
 
 if TYPE_CHECKING:
@@ -49,8 +49,3 @@ class Progress:
 
 Watch = Callable[[Opening | Progress], None]
 """It is called on the runner's own thread, and should be quick."""
-
-
-def show_untouched(watch: Watch | None, done: int, tasks: int) -> None:
-    if watch:
-        watch(Progress(0, (), (), NO_SPEND.cost, None, False, untouched=(done, tasks)))

@@ -35,7 +35,7 @@ from outlay.runner.executors.local import Executor, LocalExecutor, Machine, open
 from outlay.runner.fingerprint import PreparedRound, check_resumable, prepare_round
 from outlay.runner.grader_services import GraderPool
 from outlay.runner.history import History, migrate_failures, recall
-from outlay.runner.progress import Opening, Watch, show_untouched
+from outlay.runner.progress import Opening, Watch
 from outlay.runner.schedule import (
     PendingRun,
     Scheduler,
@@ -229,8 +229,7 @@ async def _run_agents(
             from outlay.runner.coding.untouched import check_untouched_copies
 
             tasks = [(each.configuration, each.case) for each in work]
-            show = partial(show_untouched, options.watch)
-            await supervise(active, [check_untouched_copies(suite, tasks, executors, new.redactor, show)])
+            await supervise(active, [check_untouched_copies(suite, tasks, executors, new.redactor, options.watch)])
         await Scheduler(active, graders, work, options.fail_fast).run(executors, options.watch)
     finally:
         watcher.cancel()

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from msgspec import structs
 
-from outlay.core.errors import OutlayError, quoted
-from outlay.core.words import choose_from, count
+from outlay.core.errors import OutlayError
+from outlay.core.plan import matching
+from outlay.core.words import count
 from outlay.runner.fingerprint import PreparedRound
 from outlay.runner.history import failed_last_time
 
@@ -31,10 +31,10 @@ class Selection(NamedTuple):
 def select(new: PreparedRound, selection: Selection) -> PreparedRound:
     plan = new.suite.plan
     ids = [case.id for case in plan.cases]
-    cases = _matching(selection.cases, ids, "case")
-    configurations = _matching(selection.configurations, plan.configurations, "configuration")
+    cases = set(matching(selection.cases, ids, "case"))
+    configurations = set(matching(selection.configurations, plan.configurations, "configuration"))
     if selection.tags:
-        tags = _matching(selection.tags, sorted({tag for case in plan.cases for tag in case.tags}), "tag")
+        tags = set(matching(selection.tags, sorted({tag for case in plan.cases for tag in case.tags}), "tag"))
         cases &= {case.id for case in plan.cases if tags.intersection(case.tags)}
     if not cases:
         raise OutlayError("no case matches both --case and --tag", "leave one of them out", new.suite.path)
@@ -74,15 +74,3 @@ def narrow(new: PreparedRound, cases: Collection[str], configurations: Collectio
     chosen = {name: new.suite.configurations[name] for name in plan.configurations}
     suite = replace(new.suite, plan=replace(plan, part=", ".join(words)), configurations=chosen, whole=whole)
     return new._replace(suite=suite, plan=frozen)
-
-
-def _matching(patterns: str | Sequence[str], names: Sequence[str], noun: str) -> set[str]:
-    """The names that any pattern matches, or all if there is none. A whole name stands for itself alone."""
-    patterns = [patterns] if isinstance(patterns, str) else patterns
-    found = set() if patterns else set(names)
-    for pattern in patterns:
-        if not (matches := [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]):
-            remedy = choose_from(pattern, names) if names else f"the suite has no {noun}s"
-            raise OutlayError(f"no {noun} matches {quoted(pattern)}", remedy)
-        found.update(matches)
-    return found

@@ -23,6 +23,6 @@ def pass_at_k(passes: Sequence[int], repeats: int) -> list[float]:
     return [1 - none for none in pass_hat_k([repeats - passed for passed in passes], repeats)]
 
 
-def failure_rate_bound(clean_runs: int, confidence: float = 0.95) -> float:
-    """The highest failure rate that this many independent runs with no failure leave plausible."""
-    return float(1 - (1 - confidence) ** (1 / clean_runs))
+def failure_rate_bound(clean_runs: int) -> float:
+    """The highest failure rate that this many independent runs with no failure leave plausible, at 95% confidence."""
+    return float(1 - 0.05 ** (1 / clean_runs))

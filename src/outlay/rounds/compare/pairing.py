@@ -8,7 +8,6 @@ from outlay.core.errors import OutlayError, quoted
 from outlay.core.plan import Case, Expectation
 from outlay.core.round import Round
 from outlay.core.words import count, some
-from outlay.rounds.load import chosen_configurations
 
 
 class SharedCases(NamedTuple):
@@ -21,7 +20,8 @@ class SharedCases(NamedTuple):
 
 def pair_configurations(a: Round, b: Round, baseline: str | None, candidate: str | None) -> list[tuple[str, str]]:
     """Pairs of a configuration of `a` and one of `b`, which may be the same round."""
-    baselines, candidates = chosen_configurations(a, baseline), chosen_configurations(b, candidate)
+    baselines = a.plan.chosen_configurations(baseline, a.source)
+    candidates = b.plan.chosen_configurations(candidate, b.source)
     if a is b:
         first = baseline or next((name for name in baselines if name != candidate), baselines[0])
         if others := [name for name in candidates if name != first]:

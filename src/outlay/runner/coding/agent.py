@@ -66,7 +66,7 @@ class _Attempt:
         self.job, self.setting, self.scratch = job, setting, scratch
         self.settings = msgspec.convert(setting.configuration.coding, Settings)
         self.workspace, case = self.settings.workspace, job.case.id
-        self.task, seconds = self.workspace.tasks[case], job.other_timeout_seconds
+        self.task, seconds = self.workspace.tasks[case], job.suite_timeout_seconds
         self.copies = TaskCopies(
             self.workspace, self.task, case, setting.folder, setting.processes, setting.environment, seconds
         )

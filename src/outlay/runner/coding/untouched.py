@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from outlay.core.errors import OutlayError, Problem
+from outlay.core.money import Cost
 from outlay.core.plan import Case
 from outlay.core.stop_reasons import StopReason
 from outlay.core.words import some
@@ -15,6 +16,7 @@ from outlay.runner.agent import AgentResult
 from outlay.runner.coding.agent import CheckOnlyJob
 from outlay.runner.executors.channel import Message
 from outlay.runner.executors.local import Executor
+from outlay.runner.progress import Progress, Watch
 from outlay.runner.suite import Suite
 
 _TRIES_ON_LOST_WORKERS = 3
@@ -29,19 +31,20 @@ async def check_untouched_copies(
     work: Iterable[tuple[str, Case]],
     executors: Sequence[Executor],
     redactor: Redactor,
-    show: Callable[[int, int], object] = lambda done, tasks: None,
+    watch: Watch | None = None,
 ) -> None:
     """Refuse the tasks whose check already passes or cannot start. `work` gives a configuration and a case each.
 
     Each task is checked once, on the executors that the agents will use, so a cluster's workers check it with their own
-    tools. A check that runs out of time is let through, since the task may be to mend a hang. `show` is told how
+    tools. A check that runs out of time is let through, since the task may be to mend a hang. `watch` is told how
     many tasks have been checked, and of how many.
     """
     jobs: dict[str, CheckOnlyJob] = {}
+    seconds = suite.timeout_seconds
     for name, case in sorted(work, key=lambda each: (each[1].id, each[0])):
         if case.check and suite.configurations[name].coding:
-            jobs.setdefault(case.id, CheckOnlyJob(name, replace(case, goal_state=()), 0, 0, suite.timeout_seconds))
-    results = await _run_all(list(jobs.values()), executors, _NoCalls(redactor), show)
+            jobs.setdefault(case.id, CheckOnlyJob(name, replace(case, goal_state=()), 0, 0, seconds, seconds))
+    results = await _run_all(list(jobs.values()), executors, _NoCalls(redactor), watch)
     refused: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case_id, job in jobs.items():
         result, coding = results[case_id], suite.configurations[job.configuration].coding
@@ -82,11 +85,15 @@ class _NoCalls:
 
 
 async def _run_all(
-    jobs: Sequence[CheckOnlyJob], executors: Sequence[Executor], listener: _NoCalls, show: Callable[[int, int], object]
+    jobs: Sequence[CheckOnlyJob], executors: Sequence[Executor], listener: _NoCalls, watch: Watch | None
 ) -> dict[str, AgentResult]:
     """Each job's result, by case. An executor that is still waiting for room on a cluster is not waited for."""
     results: dict[str, AgentResult] = {}
     waiting = deque((job, 1) for job in jobs)
+
+    def show() -> None:
+        if watch and jobs:
+            watch(Progress(0, (), (), Cost(), None, False, untouched=(len(results), len(jobs))))
 
     async def serve(executor: Executor) -> None:
         while waiting and await executor.ready() and waiting:
@@ -96,10 +103,9 @@ async def _run_all(
                 waiting.append((job, tries + 1))
             else:
                 results[job.case.id] = result
-                show(len(results), len(jobs))
+                show()
 
-    if jobs:
-        show(0, len(jobs))
+    show()
     pending = {asyncio.create_task(serve(executor)) for executor in executors[: len(jobs)]}
     try:
         while len(results) < len(jobs):
