@@ -3,7 +3,7 @@
 import json
 import math
 import random
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import pytest
 
@@ -28,7 +28,8 @@ def test_repeats_are_added_up_and_the_cheapest_leads(write):
     path, rows = runs(write, {"a dear one": 3, "z cheap one": 1})
     summary = summarize_round(path)
     cheap = [row for row in rows if row["configuration"] == "z cheap one"]
-    each_task = sum(Decimal(str(row["cost"])) for row in cheap) / sum(row["passed"] for row in cheap)
+    with localcontext(prec=50):  # as many digits as the spec's summary keeps
+        each_task = sum(Decimal(str(row["cost"])) for row in cheap) / sum(row["passed"] for row in cheap)
     text = format_report(summary)
 
     assert summary.overall[1].cost_per_accepted_task == each_task
