@@ -224,6 +224,16 @@ def test_a_new_file_clears_a_failure_only_once_git_tracks_it(evals, write, home)
     assert run(path).verdict == "released"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_new_file_whose_name_is_not_utf8_clears_no_failure_either(evals, write, home):
+    path = evals(case("a", f"if not os.path.exists({str(home / 'mended')!r}): {WRONG}"))
+    run(path)
+    write("mended", "")
+    os.utime(write(os.fsdecode(b"repo/caf\xe9.txt"), "to do"), (0, 0))
+
+    assert run(path).verdict == "failed"
+
+
 def test_the_whole_repository_is_the_version_whether_or_not_it_is_committed(evals, write):
     path = evals(case("a"))
     untracked = fingerprint(path)

@@ -74,7 +74,11 @@ def check_resumable(stored: FrozenPlan, now: FrozenPlan, folder: Path) -> None:
 def _by_folder_if_many(digests: dict[str, str]) -> dict[str, str]:
     """For a large repository, `services/billing/` and one digest in place of each file under it."""
     listed = _grouped(digests) if len(digests) > MAX_LISTED_FILES else digests
-    return {os.fsencode(name).decode(errors="replace"): listed[name] for name in sorted(listed)}
+    return {_stored_name(name): listed[name] for name in sorted(listed)}
+
+
+def _stored_name(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _grouped(digests: Mapping[str, str]) -> dict[str, str]:
@@ -143,6 +147,7 @@ def _freeze(
 
     settings = {name: each for name, each in env_files.items() if name in files.stamps and not is_template(name)}
     digests = _by_folder_if_many(files.digests) | _digests_of_settings(settings)
+    untracked = map(_stored_name, files.digests.keys() - files.tracked)
     cases = [case_to_json(case) for case in suite.plan.cases]
     configurations = {name: _describe(each, stored) for name, each in suite.configurations.items()}
     judge = None
@@ -164,7 +169,7 @@ def _freeze(
         judge=judge,
         files=digests,
         compared=files.scope + (f", and the settings in {some(settings, 3)}" if settings else ""),
-        untracked=tuple(sorted((digests.keys() & files.digests) - files.tracked)) if files.repository else (),
+        untracked=tuple(sorted(digests.keys() & untracked)) if files.repository else (),
         cases=[_redacted(case, redactor) for case in cases] if redactor.secrets else cases,
     )
 
