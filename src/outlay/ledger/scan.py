@@ -19,6 +19,7 @@ Progress = Callable[[int, int], object]
 
 _COMMIT_EVERY_SECONDS = 5  # so that a long first scan gets somewhere even if it is always interrupted
 _BATCH_ROWS, _ROWS_OF_A_LOG = 40_000, 5  # a log has a bookmark, contexts and prompts as well as requests
+_SMALLEST_BATCH_BYTES = 4 << 20
 _SAVE_BOOKMARK = """
     REPLACE INTO logs (path, agent, unreadable, failure, log, version, stamp, offset, lines, checksum, state)
     VALUES (?1, ?2, (SELECT total(unreadable) FROM logs WHERE path = ?1 AND NOT ?3) + ?4, ?, ?, ?, ?, ?, ?, ?, ?)"""
@@ -116,7 +117,7 @@ def read_files(
         writer, committed = Writer(ledger, book), time.monotonic()
         done, size = 0, sum(map(unread_bytes, jobs.items()))
         unsaved: list[Piece] = []
-        rows = 0
+        rows = saved = 0
         for piece in read_all(list(jobs.items()), parallel):
             unsaved.append(piece)
             rows += _ROWS_OF_A_LOG + sum(map(len, piece.found.requests.values()))
@@ -124,10 +125,11 @@ def read_files(
             if progress:
                 progress(done, size)
             due = time.monotonic() - committed > _COMMIT_EVERY_SECONDS
-            if due or rows > _BATCH_ROWS:
+            # Batches shrink towards the end, since the workers are idle while the last is written.
+            if due or rows > _BATCH_ROWS or done - saved > size - done > _SMALLEST_BATCH_BYTES:
                 _save(ledger, writer, unsaved)
                 writer.update_derived()
-                unsaved, rows = [], 0
+                unsaved, rows, saved = [], 0, done
             if due:
                 ledger.commit()
                 begin(ledger)
