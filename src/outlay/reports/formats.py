@@ -1,7 +1,6 @@
 """The registry of reports, and `format_report`, which writes any of them in any format that it has."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib import import_module
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -48,8 +47,6 @@ REPORTS = {
 Both are given by name so that a command imports only its own. `text` returns a `Document`, which serves Markdown too,
 and `html` a `Page`. JSON comes from the report's `to_json()`, and CSV from its `to_rows()`, if it has one.
 """
-_LONG_JSON_CHARACTERS = 500_000
-"""Beyond this it pays to import msgspec, since `json` indents in pure Python."""
 
 
 def format_report(report: object, format: str = "text") -> str:
@@ -102,11 +99,6 @@ def document_of(report: object) -> "Document":
 def _indented_json(value: Any) -> str:
     import json
 
-    if len(text := json.dumps(value, ensure_ascii=False)) > _LONG_JSON_CHARACTERS:
-        with suppress(ImportError, ValueError):  # `summarize` runs without msgspec, which also refuses NaN
-            import msgspec
-
-            return msgspec.json.format(text, indent=2)
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
