@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import outlay
 from benchmarks.make_logs import make_logs
-from outlay.ledger.queries import Selection, Spend, select_prompts, select_requests
+from outlay.ledger.queries import Selection, Spend
+from outlay.ledger.requests import select_prompts, select_requests
 from outlay.ledger.scan import scan
 from outlay.ledger.store import ledger_path, open_ledger
 from outlay.logs.agents import AGENTS

@@ -21,7 +21,7 @@ import pytest
 
 import outlay
 from outlay.ledger import store
-from outlay.ledger.queries import select_prompts
+from outlay.ledger.requests import select_prompts
 from outlay.logs.agents import AGENTS
 from tests.logs.lines import read_logs
 

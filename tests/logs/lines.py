@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from outlay import Tokens
-from outlay.ledger.queries import problems, select_requests
+from outlay.ledger.queries import problems
+from outlay.ledger.requests import select_requests
 from outlay.ledger.scan import scan
 from outlay.ledger.store import open_ledger
 

@@ -10,7 +10,7 @@ import pytest
 
 import outlay
 from benchmarks.make_logs import make_logs
-from outlay.ledger.queries import select_prompts
+from outlay.ledger.requests import select_prompts
 from outlay.ledger.store import ledger_path, open_ledger
 from outlay.logs.agents import find_logs, transcript_files
 from outlay.pricing.book import load_prices

@@ -1,6 +1,6 @@
 """Answers questions about a selection of the ledger. No SQL about the ledger is written outside this package.
 
-The status line and every report import this module, so what only single requests need is imported late.
+The status line and every report import this module, so single requests are read in `requests.py`.
 """
 
 import json
@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cache
 from itertools import count
 from operator import call
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from outlay.core.dates import day_of, start_of
 from outlay.core.errors import Problem
@@ -19,10 +19,7 @@ from outlay.ledger.projects import distinct_names
 from outlay.ledger.store import QUARTER_HOUR_MS, Ledger, setting
 
 if TYPE_CHECKING:
-    from outlay.core.request import Prompt, Request
     from outlay.ledger.notices import Noticed
-    from outlay.ledger.rows import StoredRequest
-    from outlay.logs.findings import RequestContext
     from outlay.pricing.book import PriceBook
 
 LOCAL = "local"
@@ -311,95 +308,6 @@ def _local_cost(ledger: Ledger, condition: str, *values: object) -> Cost:
                 CROSS JOIN strands ON strands.id = strand WHERE source = '' AND {condition}"""
     micro, pico, unknown = (value or 0 for value in ledger.execute(query, values).fetchone())
     return Cost(from_picodollars(micro * 10**6 + pico), unknown)
-
-
-# Single requests and prompts, oldest first
-
-
-def hex_id(id: int) -> str:
-    return id.to_bytes(8, signed=True).hex()
-
-
-def stored_id(hex_id: str) -> int:
-    return int.from_bytes(bytes.fromhex(hex_id), signed=True)
-
-
-def priced_rows(
-    ledger: Ledger, selection: Selection, book: "PriceBook", empty_too: bool = False
-) -> "Iterator[tuple[RequestContext, StoredRequest, int | None]]":
-    """Each row with its context, and its price in picodollars or None."""
-    from outlay.ledger.rows import NOT_EMPTY, REQUEST_COLUMNS, Contexts, StoredRequest
-    from outlay.ledger.totals import Pricer, picodollars
-
-    where, values = context_condition(ledger, selection, "strand")
-    query = f"""SELECT strand, {REQUEST_COLUMNS} FROM requests
-                WHERE {where} AND at_ms >= ? AND at_ms < ? AND {empty_too or NOT_EMPTY} ORDER BY at_ms, id"""
-    context_with_id, tariff = Contexts(ledger).with_id, Pricer(book).tariff
-    for found in ledger.execute(query, [*values, *selection.span_ms]):
-        context, row = context_with_id(found[0]), StoredRequest._make(found[1:])
-        rates = tariff(context.model, context.provider, context.tier, context.region, row.at_ms // QUARTER_HOUR_MS)
-        yield context, row, picodollars(rates, context.kind, row.counts)
-
-
-def stored_batches(ledger: Ledger, selection: Selection, size: int) -> Iterator[list[tuple[Any, ...]]]:
-    """Every row, in the order of storage, which needs no sort.
-
-    Each is its context's id, its quarter hour, the six `Counts`, its `hex_id`, `at_ms` and `incomplete`.
-    """
-    from outlay.ledger.rows import COUNT_COLUMNS
-
-    where, values = context_condition(ledger, selection, "strand")
-    query = f"""SELECT strand, at_ms / {QUARTER_HOUR_MS}, {COUNT_COLUMNS}, printf('%016x', id), at_ms, incomplete
-                FROM requests WHERE {where} AND at_ms >= ? AND at_ms < ? ORDER BY strand, at_ms"""
-    rows = ledger.execute(query, [*values, *selection.span_ms])
-    return iter(lambda: rows.fetchmany(size), [])
-
-
-def select_requests(
-    ledger: Ledger, selection: Selection = EVERYTHING, book: "PriceBook | None" = None
-) -> "Iterator[Request]":
-    from outlay.core.request import Request
-    from outlay.core.tokens import Tokens
-    from outlay.logs.findings import REQUEST
-    from outlay.pricing.book import load_prices
-
-    places = folders(ledger)
-    for context, row, price in priced_rows(ledger, selection, book or load_prices()):
-        if context.cwd not in places:  # another process has just added it
-            places = folders(ledger)
-        repository, project = places[context.cwd]
-        yield Request(
-            id=hex_id(row.id),
-            at=instant_of(row.at_ms),
-            agent=context.agent,
-            session=context.session,
-            model=context.model,
-            tokens=Tokens(row.input, row.cache_read, row.cache_write_5m, row.cache_write_1h, row.output),
-            cost=Cost(unknown=1) if price is None else Cost(from_picodollars(price), row.incomplete),
-            project=project,
-            repository="" if context.source else repository,
-            cwd="" if context.source else context.cwd,
-            branch=context.branch,
-            provider=context.provider,
-            tier=context.tier,
-            region=context.region,
-            searches=row.searches,
-            source=context.source,
-            line_id=row.line_id,
-            subagent=bool(context.subagent),
-            derived=context.kind != REQUEST,
-            incomplete=bool(row.incomplete),
-        )
-
-
-def select_prompts(ledger: Ledger, selection: Selection = EVERYTHING) -> "Iterator[Prompt]":
-    from outlay.core.request import Prompt
-
-    where, values = context_condition(ledger, selection, "strand")
-    query = f"""SELECT prompts.id, at_ms, agent, session, branch FROM prompts JOIN strands ON strands.id = strand
-                WHERE {where} AND at_ms >= ? AND at_ms < ? ORDER BY at_ms, prompts.id"""
-    for id, at_ms, agent, session, branch in ledger.execute(query, [*values, *selection.span_ms]):
-        yield Prompt(hex_id(id), instant_of(at_ms), agent, session, branch)
 
 
 # What the scans found

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from outlay.core.request import Request
 from outlay.ledger.projects import repository_of
-from outlay.ledger.queries import Selection, folders, select_requests
+from outlay.ledger.queries import Selection, folders
+from outlay.ledger.requests import select_requests
 from outlay.ledger.store import Ledger
 
 

@@ -11,7 +11,8 @@ from outlay.core.errors import OutlayError, Problem, Problems, quoted
 from outlay.files.cells import is_total_label, parse_amount, parse_instant, parse_whole_number, trimmed
 from outlay.files.table import open_table
 from outlay.files.text import StrPath
-from outlay.ledger.queries import CURSOR, hex_id
+from outlay.ledger.queries import CURSOR
+from outlay.ledger.requests import hex_id
 from outlay.logs.findings import MAX_COUNT, identity
 from outlay.logs.records import milliseconds
 from outlay.spending.exchange import FORMAT, MAX_BILLED_USD, Exported

@@ -15,7 +15,8 @@ from outlay.core.money import from_picodollars, plain
 from outlay.files.output import check_folder_of, check_output, open_output, read_ends
 from outlay.files.text import StrPath
 from outlay.ledger.charges import charge_of
-from outlay.ledger.queries import CURSOR, LOCAL, Selection, folders, hex_id, instant_of, local_name, priced_rows
+from outlay.ledger.queries import CURSOR, LOCAL, Selection, folders, instant_of, local_name
+from outlay.ledger.requests import hex_id, priced_rows
 from outlay.ledger.scan import Progress
 from outlay.ledger.sources import note_own_label
 from outlay.ledger.store import Ledger

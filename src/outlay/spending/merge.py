@@ -11,7 +11,8 @@ from outlay.core.money import EXACT
 from outlay.core.words import choose_from
 from outlay.ledger.charges import add_charges, refresh_charge_sums
 from outlay.ledger.merged_subagents import ExportedSubagents
-from outlay.ledger.queries import CURSOR, LOCAL, request_count, stored_id
+from outlay.ledger.queries import CURSOR, LOCAL, request_count
+from outlay.ledger.requests import stored_id
 from outlay.ledger.rows import Contexts
 from outlay.ledger.sources import keep_shared, merged_sources, note_sources, remove_sources, removed_sources
 from outlay.ledger.store import Ledger, open_ledger, writing

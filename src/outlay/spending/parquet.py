@@ -10,7 +10,8 @@ from pyarrow.parquet import ParquetWriter
 
 from outlay.core.memory import uncollected
 from outlay.ledger.charges import charge_of
-from outlay.ledger.queries import CURSOR, Selection, stored_batches, stored_id
+from outlay.ledger.queries import CURSOR, Selection
+from outlay.ledger.requests import stored_batches, stored_id
 from outlay.ledger.rows import Contexts
 from outlay.ledger.store import Ledger
 from outlay.ledger.totals import Pricer, picodollars_of_each

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import tzinfo
 
 from outlay.core.request import Request
-from outlay.ledger.queries import select_requests
+from outlay.ledger.requests import select_requests
 from outlay.pricing.book import load_prices
 from outlay.spending.filters import Names, When, parse_filters
 from outlay.spending.sync import current_ledger

@@ -11,7 +11,8 @@ from outlay.files.text import StrPath
 from outlay.journal.index import Index
 from outlay.journal.read import folder_of, is_round, read_events, read_plan, read_state
 from outlay.journal.records import Billed, Called
-from outlay.ledger.queries import EPOCH, Selection, instant_of, priced_rows
+from outlay.ledger.queries import EPOCH, Selection, instant_of
+from outlay.ledger.requests import priced_rows
 from outlay.ledger.store import Ledger
 from outlay.pricing.book import PriceBook
 

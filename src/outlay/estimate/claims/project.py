@@ -19,7 +19,8 @@ from outlay.estimate.worktrees import removed_worktrees
 from outlay.files.git import other_worktrees, read_git
 from outlay.files.text import StrPath
 from outlay.ledger.projects import repository_of
-from outlay.ledger.queries import Selection, select_requests
+from outlay.ledger.queries import Selection
+from outlay.ledger.requests import select_requests
 from outlay.ledger.scan import scan
 from outlay.ledger.sessions import Place, SessionTotals, places, project_requests, repositories, session_totals
 from outlay.ledger.store import Ledger, open_ledger

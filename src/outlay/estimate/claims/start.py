@@ -13,8 +13,8 @@ from outlay.estimate.claims.store import Change, Older, Start
 from outlay.estimate.cycles import Cycle, CycleFile
 from outlay.files.text import StrPath
 from outlay.ledger.project_work import request_ids
-from outlay.ledger.queries import EPOCH
 from outlay.ledger.sessions import SessionTotals
+from outlay.logs.records import milliseconds
 
 Totals = Mapping[str, SessionTotals]
 
@@ -31,10 +31,6 @@ class EarlierCaptures(NamedTuple):
     """The end of those that counted this machine's logs."""
     others: datetime | None = None
     """The end of those that came through git from a teammate, and so counted none of this machine's work."""
-
-
-def milliseconds(instant: datetime) -> int:
-    return (instant - EPOCH) // _MILLISECOND
 
 
 def earlier_captures(project: Project, mark: Watermark, file: CycleFile, transcript: StrPath | None) -> EarlierCaptures:

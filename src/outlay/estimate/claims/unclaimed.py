@@ -16,15 +16,16 @@ from outlay.estimate.claims.start import (
     first_note,
     first_start,
     list_older,
-    milliseconds,
     start_at,
     stored_start,
 )
 from outlay.estimate.claims.store import SET_ASIDE, Change, Claim, Start
 from outlay.estimate.claims.work import Work, work_of
 from outlay.files.text import StrPath
-from outlay.ledger.queries import Selection, select_requests
+from outlay.ledger.queries import Selection
+from outlay.ledger.requests import select_requests
 from outlay.ledger.scan import scan
+from outlay.logs.records import milliseconds
 
 _SESSIONS_EXPLAINED = 5
 _FOLDERS_NAMED = 3

@@ -19,7 +19,8 @@ from outlay.estimate.claims.shares import Share, cost_of, offset
 from outlay.estimate.claims.store import Change, Claim
 from outlay.estimate.cycles import FORMAT, Attention, Cycle, Record
 from outlay.files.text import StrPath
-from outlay.ledger.queries import Selection, problems, select_prompts
+from outlay.ledger.queries import Selection, problems
+from outlay.ledger.requests import select_prompts
 from outlay.ledger.store import Ledger
 
 LONGEST_TURN = timedelta(minutes=5)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from outlay.core.errors import OutlayError
 from outlay.core.request import Request
-from outlay.ledger.queries import select_requests, unread
+from outlay.ledger.queries import unread
+from outlay.ledger.requests import select_requests
 from outlay.ledger.scan import read_files
 from outlay.ledger.store import open_ledger
 from outlay.logs.agents import AGENTS, LogFile, log_file, logs_under
